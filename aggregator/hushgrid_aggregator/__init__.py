@@ -1,0 +1,1 @@
+"""The aggregator: sums ciphertexts over groups and windows without decrypting them."""

@@ -1,0 +1,1 @@
+"""The hushgrid command, and the code that wires the roles together."""

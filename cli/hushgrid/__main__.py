@@ -1,0 +1,3 @@
+from hushgrid.main import main
+
+main()

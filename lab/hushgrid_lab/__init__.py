@@ -1,0 +1,1 @@
+"""Offline studies: cluster stability, the planner and the appliance adversary."""

@@ -1,0 +1,77 @@
+"""Readings on a regular UTC grid: what every source gives and every channel takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """One row per meter and one column per interval. Energy is zero wherever `present` is not."""
+
+    start_s: int
+    step_s: int
+    import_wh: NDArray[np.int64] = field(repr=False)
+    export_wh: NDArray[np.int64] = field(repr=False)
+    present: NDArray[np.bool_] = field(repr=False)
+
+    @property
+    def end_s(self) -> int:
+        return self.start_s + self.step_s * int(self.present.shape[1])
+
+    @property
+    def starts_s(self) -> NDArray[np.int64]:
+        return np.arange(self.start_s, self.end_s, self.step_s, dtype=np.int64)
+
+    @property
+    def net_wh(self) -> NDArray[np.int64]:
+        return self.import_wh - self.export_wh
+
+    def between(self, start_s: int, end_s: int) -> "Block":
+        """Return a view of the intervals that start in [start_s, end_s)."""
+        first, stop = (int(i) for i in np.searchsorted(self.starts_s, [start_s, end_s]))
+        columns = np.s_[:, first:stop]
+        return Block(
+            self.start_s + first * self.step_s,
+            self.step_s,
+            self.import_wh[columns],
+            self.export_wh[columns],
+            self.present[columns],
+        )
+
+
+class Source(Protocol):
+    """Homes whose readings can be asked for again, in any order, with the same answer."""
+
+    @property
+    def meters(self) -> Sequence[str]:
+        """The homes' names, in row order."""
+
+    @property
+    def step_s(self) -> int:
+        """The finest step at which every home can be read."""
+
+    @property
+    def spans_s(self) -> NDArray[np.int64]:
+        """For each home, the start of its first reading and the end of its last."""
+
+    def read(self, start_s: int, end_s: int, step_s: int) -> Block:
+        """Read [start_s, end_s). Both are multiples of `step_s`, itself a multiple of ours."""
+
+
+class Report(NamedTuple):
+    """A meter's message to the operator, as signed integers that each fit in 40 bits.
+
+    `stamp_s` is the start of the last interval that it covers. It rises strictly from one report
+    to the next for a meter and channel.
+    """
+
+    row: int
+    stamp_s: int
+    slots: tuple[int, ...]
+
+    def __repr__(self) -> str:
+        return f"Report(row={self.row}, stamp_s={self.stamp_s})"

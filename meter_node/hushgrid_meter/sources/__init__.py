@@ -1,0 +1,1 @@
+"""Where readings come from: synthetic homes, files and real meters."""

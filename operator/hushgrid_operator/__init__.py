@@ -1,0 +1,1 @@
+"""The operator: decrypts sums, bills, clusters and serves the dashboard."""

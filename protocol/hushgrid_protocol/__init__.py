@@ -1,0 +1,1 @@
+"""What the parties agree on: Paillier, frames, keys, settings, tariffs and the MQTT link."""
