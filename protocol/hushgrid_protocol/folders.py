@@ -1,0 +1,43 @@
+"""Where a party keeps its keys and what it has agreed to."""
+
+from functools import cached_property
+from pathlib import Path
+
+from hushgrid_protocol.errors import InputError
+from hushgrid_protocol.keys import Identity
+from hushgrid_protocol.roster import Epoch
+from hushgrid_protocol.terms import Deployment
+
+
+class Folder:
+    """One party's folder. It holds that party's secrets and nobody else's."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.identity_file = path / "identity.key"
+        self.deployment_file = path / "deployment.json"
+
+    def existing(self, file: Path) -> Path:
+        if not file.exists():
+            raise InputError(
+                f"{file} is missing; name this party's own folder, "
+                "as `hushgrid init` and `hushgrid enroll` wrote it"
+            )
+        return file
+
+    @cached_property
+    def identity(self) -> Identity:
+        return Identity.read(self.existing(self.identity_file))
+
+    @cached_property
+    def deployment(self) -> Deployment:
+        return Deployment.read(self.existing(self.deployment_file))
+
+    def epoch_file(self, number: int) -> Path:
+        return self.path / "epochs" / f"{number:05}.npz"
+
+    def epochs_after(self, number: int = 0) -> list[Epoch]:
+        epochs = []
+        while (file := self.epoch_file(number := number + 1)).exists():
+            epochs.append(Epoch(file))
+        return epochs
