@@ -19,7 +19,7 @@ Floats = NDArray[np.floating[Any]]
 
 _Z_95 = 1.96
 _DAYS = 14  # How far either way a window looks for the same time of day.
-_CELLS = 32_768  # Groups are fitted together in batches of about this size, which stay in cache.
+_BATCH = 32  # At most this many groups are fitted together, which bounds the memory.
 _REFIT = 16  # From the past only, the weights are refitted after this many windows.
 _TINY = 1e-9
 
@@ -77,8 +77,7 @@ def estimate_load(
     fleet_wh, fleet_count = (energy.sum(0), count.sum(0)) if fleet is None else fleet
     view = _View(DAY_S // window_s if DAY_S % window_s == 0 else 1, past_only)
 
-    batches = min(len(seen), -(-seen.size // _CELLS))
-    edges = np.linspace(0, len(seen), batches + 1).astype(int)
+    edges = np.linspace(0, len(seen), -(-len(seen) // _BATCH) + 1).astype(int)
     for rows in map(slice, edges, edges[1:]):
         own = seen[rows]
         scale = np.maximum(whole[rows] / np.maximum(count[rows], 1), 1)
