@@ -1,22 +1,13 @@
 """The mean day of a series, on the local clock."""
 
-from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from hushgrid_operator.clustering.kmeans import Floats
+from hushgrid_protocol.profile import wall_clock_s
 from hushgrid_protocol.units import DAY_S, MINUTE_S
-
-
-def local_clock_s(starts_s: NDArray[np.int64], zone: ZoneInfo) -> NDArray[np.int64]:
-    """Return what a wall clock shows at each instant, in seconds from its 1970-01-01 00:00."""
-    quarters, which = np.unique(starts_s // (15 * MINUTE_S), return_inverse=True)
-    moments = (datetime.fromtimestamp(15 * MINUTE_S * at, zone) for at in quarters.tolist())
-    offsets = [offset.total_seconds() if (offset := at.utcoffset()) else 0 for at in moments]
-    clock: NDArray[np.int64] = starts_s + np.array(offsets, np.int64)[which]
-    return clock
 
 
 def daily_shapes(energy_wh: ArrayLike, *, start_s: int, window_s: int, zone: ZoneInfo) -> Floats:
@@ -28,7 +19,7 @@ def daily_shapes(energy_wh: ArrayLike, *, start_s: int, window_s: int, zone: Zon
     energy = np.asarray(energy_wh, float)
     slots = max(1, DAY_S // max(window_s, 30 * MINUTE_S))
     starts_s = start_s + window_s * np.arange(energy.shape[1], dtype=np.int64)
-    slot_of = local_clock_s(starts_s, zone) % DAY_S * slots // DAY_S
+    slot_of = wall_clock_s(starts_s, zone) % DAY_S * slots // DAY_S
     member = (slot_of[:, None] == np.arange(slots)).astype(float)
     seen = np.isfinite(energy)
     totals, counts = np.where(seen, energy, 0) @ member, seen @ member
