@@ -37,8 +37,10 @@ def _round_up(value: float) -> Fraction:
 @lru_cache(maxsize=256)
 def _gaussian_sigma_wh(epsilon: Fraction, delta: float, sensitivity_wh: int) -> Fraction:
     from dp_accounting import get_sigma_gaussian
+    from numpy import errstate
 
-    continuous_wh = sensitivity_wh * get_sigma_gaussian(float(epsilon), delta)
+    with errstate(divide="ignore"):  # The search passes through δ = 0.
+        continuous_wh = sensitivity_wh * get_sigma_gaussian(float(epsilon), delta)
     return _round_up(math.sqrt(continuous_wh**2 + ROUNDING_VARIANCE))
 
 

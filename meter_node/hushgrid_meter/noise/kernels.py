@@ -1,4 +1,4 @@
-"""The samplers, after Canonne, Kamath and Steinke, "The Discrete Gaussian for Differential Privacy".
+"""The samplers. The approach is that of Canonne, Kamath and Steinke's discrete Gaussian.
 
 A scale is the fraction `top / bottom`, and both lie in [1, 2**47]. The only unbounded values are
 counts of rounds. A product leaves int64 only once a count passes 2**15, with probability e⁻³²⁷⁶⁸.
