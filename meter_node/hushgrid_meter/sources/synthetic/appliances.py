@@ -10,7 +10,7 @@ from hushgrid_meter.sources.synthetic.dice import Dice, Floats, Ints
 from hushgrid_meter.sources.synthetic.households import Households, Routines
 from hushgrid_protocol.units import HOUR_S, MINUTE_S
 
-When = Literal["morning", "lunch", "dinner", "evening", "awake", "parked", "any"]
+When = Literal["morning", "lunch", "dinner", "evening", "awake", "chores", "parked", "any"]
 
 
 class Runs(NamedTuple):
@@ -34,22 +34,24 @@ class Programme(NamedTuple):
 PROGRAMMES = (
     Programme("microwave", (("morning", .3), ("lunch", .5), ("dinner", .6), ("awake", .3)),
               ((1, 5, 1),)),
-    Programme("stove", (("lunch", .3), ("dinner", .8)),
+    Programme("stove", (("lunch", .4), ("dinner", .75)),
               ((7, 15, 1), *[(1, 2, 0), (1.5, 4, 1)] * 6)),
-    Programme("dishwasher", (("morning", .15), ("evening", .5)),
+    Programme("dishwasher", (("morning", .15), ("awake", .2), ("evening", .3)),
               ((5, 10, .07), (15, 22, 1), (22, 34, .07), (12, 18, 1), (8, 14, .04))),
-    Programme("dryer", (("awake", .4),), ((22, 38, 1), *[(1.5, 3, .1), (3, 5, 1)] * 4, (5, 8, .1))),
-    Programme("water_heater", (("morning", .95), ("evening", .7)), ((18, 45, 1),)),
+    Programme("dryer", (("chores", .45),), ((22, 38, 1), *[(1.5, 3, .1), (3, 5, 1)] * 4, (5, 8, .1))),
+    Programme("water_heater", (("morning", .95), ("awake", .7)), ((18, 45, 1),)),
     Programme("water_heater", (("any", .8),) * 2, ((5, 9, 1),)),
     Programme("electric_vehicle", (("parked", .6),), ((80, 270, 1), (8, 15, .45))),
     Programme("kettle", (("morning", .8), ("evening", .4), *[("awake", .55)] * 3), ((1, 3.5, 1),)),
-    Programme("washing_machine", (("awake", .45),),
+    Programme("washing_machine", (("chores", .4),) * 2,
               ((2, 5, .03), (9, 20, 1), *[(8, 14, .09), (2, 4, .03)] * 3, (5, 9, .2))),
     Programme("shower", (("morning", .7), ("evening", .25)), ((4, 10, 1),)),
-    # Screens and computers; an iron, vacuum cleaner or hair dryer; a toaster.
-    Programme("other", (("dinner", .9), ("evening", .6), *[("awake", .7)] * 3), ((40, 220, .11),)),
-    Programme("other", (("awake", .35),), ((3, 14, .9),)),
+    # Screens and computers; an iron, vacuum cleaner or hair dryer; a toaster; an oven.
+    Programme("other", (("dinner", .7), *[("awake", .6)] * 5), ((40, 220, .11),)),
+    Programme("other", (("chores", .5),), ((3, 14, .9),)),
     Programme("other", (("morning", .35),), ((1.5, 3, .9),)),
+    Programme("other", (("lunch", .1), ("dinner", .2)),
+              ((8, 14, 2.3), *[(3, 5, .05), (1, 2.5, 2.3)] * 5)),
 )
 # fmt: on
 
@@ -86,7 +88,7 @@ class Appliances:
         uses = []
         for turn, (when, chance) in enumerate(programme.chances):
             name = f"programme {number}, turn {turn}"
-            likely = (rating_w > 0) * (1 - (1 - chance) ** self._homes.size)
+            likely = (rating_w > 0) * (1 - (1 - chance) ** routines.busy)
             row, day = np.nonzero(routines.dice.uniform(name) < likely)
             dice = routines.dice[row, day].at(np.array([100 * number + turn]))
             hour = self._hour(when, (row, day), dice.uniform("when"))
@@ -114,12 +116,14 @@ class Appliances:
                 hour = day.dinner_h[cells] + 0.5 * share
             case "evening":
                 hour = day.dinner_h[cells] + share * (day.bed_h[cells] - day.dinner_h[cells])
-            case "awake":
+            case "awake" | "chores":
+                if when == "chores":
+                    share = 0.03 + 0.7 * share
                 out_h = day.back_h[cells] - day.leave_h[cells]
                 hour = day.wake_h[cells] + share * (day.bed_h[cells] - day.wake_h[cells] - out_h)
                 hour += out_h * (hour >= day.leave_h[cells])
             case "parked":
-                on_timer = self._homes.dice[cells[0], 0].uniform("night tariff") < 0.4
+                on_timer = self._homes.dice[cells[0], 0].uniform("night tariff") < 0.55
                 hour = np.where(on_timer, 0.5, day.dinner_h[cells] - 0.2) + 1.5 * share
             case "any":
                 hour = 24 * share

@@ -19,11 +19,11 @@ class Kind(NamedTuple):
 
 
 KINDS = (
-    Kind("single worker", 0.22, 0.60, 6.9, 23.4, 0.90, 10.0),
-    Kind("working couple", 0.22, 1.00, 6.7, 23.0, 0.85, 9.5),
-    Kind("family", 0.24, 1.40, 6.6, 22.8, 0.65, 7.0),
-    Kind("retired", 0.20, 0.85, 7.6, 22.5, 0.45, 3.0),
-    Kind("night owls", 0.12, 1.00, 9.3, 24.8, 0.50, 6.0),
+    Kind("single worker", 0.20, 0.55, 6.9, 23.2, 0.70, 9.5),
+    Kind("working couple", 0.20, 1.00, 6.7, 22.8, 0.60, 9.0),
+    Kind("family", 0.24, 1.60, 6.6, 22.6, 0.45, 6.5),
+    Kind("retired", 0.24, 0.85, 7.6, 22.3, 0.40, 2.5),
+    Kind("night owls", 0.12, 1.00, 9.3, 24.8, 0.40, 5.0),
 )
 
 
@@ -47,9 +47,9 @@ EQUIPMENT = {
     "kettle": Equipment(2600, 0.80),
     "washing_machine": Equipment(2000, 0.90),
     "shower": Equipment(8500, 0.12),
-    "lighting": Equipment(170, 1, 0.7),
+    "lighting": Equipment(140, 1, 0.7),
     "other": Equipment(1000, 1, 0.4),
-    "standby": Equipment(95, 1, 0.75),
+    "standby": Equipment(115, 1, 0.8),
     "solar": Equipment(-3000, 0.12, 0.4),
 }
 
@@ -65,7 +65,7 @@ class Households:
         self.size: Floats = size * self.dice.bell("size", 1, 0.5)
         shift_h = self.dice.bell("early or late", 0, 1.5)
         self.wake_h, self.bed_h = wake_h + shift_h, bed_h + shift_h
-        self.dinner_h = self.dice.bell("dinner", 18.3, 1.5) + shift_h / 2
+        self.dinner_h = self.dice.bell("dinner", 17.6, 1.5) + shift_h / 2
 
     def rating_w(self, name: str) -> Floats:
         """Return each home's rating of an appliance, or zero if it has none."""
@@ -82,10 +82,11 @@ class Routines:
         self.dice = dice = homes.dice.at(climate.days)
         weekend = (climate.days + 3) % 7 >= 5
         trip = homes.dice.at((climate.days + homes.kind) // 4)
-        self.in_town = trip.uniform("trip") > 0.04
+        self.in_town = trip.uniform("trip") > 0.06
+        self.busy = homes.size * (0.3 + 2.4 * dice.uniform("busy") ** 2)
         self.wake_h = dice.bell("wake", homes.wake_h + 1.2 * weekend, 0.8)
         self.bed_h = dice.bell("bed", homes.bed_h + 0.3 * weekend, 1.0)
-        goes_out = dice.uniform("out") < np.where(weekend, 0.55, homes.out_on_weekdays)
+        goes_out = dice.uniform("out") < np.where(weekend, 0.45, homes.out_on_weekdays)
         hours_out = goes_out * np.where(weekend, 3.5, homes.hours_out) * dice.bell("long", 1, 0.3)
         self.leave_h = self.wake_h + 1 + dice.uniform("leave") * np.maximum(8 - hours_out, 0.6)
         self.back_h = np.minimum(self.leave_h + hours_out, self.bed_h - 1)
