@@ -20,7 +20,7 @@ Counts = NDArray[np.int64]
 class GroupSums:
     """The noiseless sums [groups, windows] of the readings that are present.
 
-    Windows start at multiples of σ in Unix time. `meters` counts the homes that have all of one.
+    `meters` counts the homes that have every reading of a window.
     """
 
     start_s: int
@@ -59,22 +59,24 @@ class Release:
 
 
 def sum_groups(block: Block, sizes: Sequence[int], sigma_s: int, alpha: int) -> GroupSums:
-    """Sum runs of consecutive homes over windows of σ. Homes after the last run are left out."""
+    """Sum runs of consecutive homes over windows of σ, which count from the block's start.
+
+    Homes after the last run are left out.
+    """
     if sigma_s <= 0 or sigma_s % block.step_s:
         raise InputError(f"σ must be a multiple of τ = {format_duration(block.step_s)}")
     if not len(sizes) or min(sizes) < 1 or sum(sizes) > len(block.present):
         raise InputError(f"the groups must be formed from the {len(block.present)} homes")
     per_window = sigma_s // block.step_s
-    lead = block.start_s % sigma_s // block.step_s
-    counts = _by_window(block.present[: sum(sizes)].astype(np.int32), lead, per_window)
+    counts = _by_window(block.present[: sum(sizes)].astype(np.int32), per_window)
     net_wh = _by_group(block.import_wh, sizes) - _by_group(block.export_wh, sizes)
     return GroupSums(
-        start_s=block.start_s - lead * block.step_s,
+        start_s=block.start_s,
         window_s=sigma_s,
         interval_s=block.step_s,
         alpha=alpha,
         sizes=tuple(sizes),
-        true_wh=_by_window(net_wh, lead, per_window),
+        true_wh=_by_window(net_wh, per_window),
         readings=_by_group(counts, sizes),
         meters=_by_group(counts == per_window, sizes),
     )
@@ -91,8 +93,8 @@ def release(
     """Add noise to the sums, and suppress those with fewer than α complete homes.
 
     Each sum's noise is drawn whole, from the distribution of its readings' total. Given
-    `noise_wh`, one value per home and interval from `sums.start_s` on and zero for a missing
-    reading, that is added instead. `central` models a trusted curator who adds one draw to each
+    `noise_wh`, which is shaped like the block and zero for a missing reading,
+    that is added instead. `central` models a trusted curator who adds one draw to each
     sum, which hushgrid itself never does.
     """
     draws = np.full_like(sums.readings, noise.shares(sums.alpha)) if central else sums.readings
@@ -100,7 +102,7 @@ def release(
     rng = np.random.default_rng(seed)
     added: NDArray[Any]
     if noise_wh is not None:
-        added = _by_window(_by_group(noise_wh, sums.sizes), 0, sums.window_s // sums.interval_s)
+        added = _by_window(_by_group(noise_wh, sums.sizes), sums.window_s // sums.interval_s)
     elif noise.mechanism == "laplace":
         # A sum of discrete Laplace draws, or of their Pólya shares, is a difference of two
         # negative binomials.
@@ -117,8 +119,7 @@ def _by_group(values: NDArray[Any], sizes: Sequence[int]) -> Counts:
     return np.array([group.sum(axis=0, dtype=np.int64) for group in groups])
 
 
-def _by_window(values: NDArray[Any], lead: int, per_window: int) -> NDArray[Any]:
-    """Sum each row by window, when the first window lacks its first `lead` intervals."""
-    padded = np.pad(values, ((0, 0), (lead, -(lead + values.shape[1]) % per_window)))
+def _by_window(values: NDArray[Any], per_window: int) -> NDArray[Any]:
+    padded = np.pad(values, ((0, 0), (0, -values.shape[1] % per_window)))
     sums: NDArray[Any] = np.einsum("hwi->hw", padded.reshape(len(values), -1, per_window))
     return sums
