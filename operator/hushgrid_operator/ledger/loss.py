@@ -101,9 +101,7 @@ def _losses(noise: LaplaceNoise, shift_wh: int) -> tuple[Floats, Floats]:
     draws, scale_wh = min(noise.draws, _MAX_DRAWS), float(noise.scale_wh)
     reach_wh = scale_wh * (2 * math.sqrt(draws * _TAIL_NATS) + _TAIL_NATS)  # Bernstein's bound.
     unit_wh = math.ceil((reach_wh + shift_wh) / _MAX_OUTCOMES)
-    shift = max(1, shift_wh // unit_wh)
-    unit_wh = max(unit_wh, -(-shift_wh // shift))
-    reach = math.ceil(reach_wh / unit_wh)
+    shift, reach = -(-shift_wh // unit_wh), math.ceil(reach_wh / unit_wh)
     log_pmf = _log_pmf(unit_wh / scale_wh, draws, reach + shift, reach)
     outcomes = np.arange(-reach, reach + 1)
     here, moved = log_pmf[abs(outcomes)], log_pmf[abs(outcomes + shift)]
