@@ -1,0 +1,91 @@
+"""Reading what became of windows: the releases themselves, their timing, and the tallies."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+from numpy.typing import NDArray
+
+from hushgrid_operator.records import Status, Tally, Window
+from hushgrid_operator.store import schema
+from hushgrid_operator.store.core import Listing, Store
+from hushgrid_operator.store.schema import commits, totals, windows
+
+LATENCY_SAMPLE = 5000
+
+_DURABLE_US = sa.select(commits.c.durable_us).where(commits.c.batch_us == windows.c.batch_us)
+_STORED_US = sa.func.coalesce(_DURABLE_US.scalar_subquery(), windows.c.batch_us).label("stored_us")
+
+WINDOWS = Listing(
+    sa.select(*(windows.c[name] for name in Window._fields), _STORED_US), list(windows.primary_key)
+)
+LOST = Listing(sa.select(schema.lost), list(schema.lost.primary_key))
+
+
+def epochs(store: Store) -> list[Any]:
+    """List the epochs, each with the start of its newest window in `newest_s` (or None)."""
+    table = schema.epochs
+    newest = sa.select(sa.func.max(totals.c.start_s)).where(totals.c.epoch == table.c.number)
+    query = sa.select(table, newest.scalar_subquery().label("newest_s"))
+    return store.rows(query.order_by(table.c.number))
+
+
+def current_epoch(store: Store) -> Any:
+    """Return the last epoch that has a window, else the last of all, else None."""
+    known = epochs(store)
+    return next(reversed([e for e in known if e.newest_s is not None] or known), None)
+
+
+def stored_windows(store: Store) -> Iterator[tuple[Window, int]]:
+    """Yield each window in time order, with when it was stored.
+
+    That is the end of its commit, or the start if the store has not been written or closed since.
+    """
+    for row in store.stream(WINDOWS):
+        yield Window(*row[:4], Status(row[4]), *row[5:-1]), row.stored_us
+
+
+def timings_us(store: Store) -> NDArray[np.float64]:
+    """Return when each of the newest releases was received, released, arrived and was stored."""
+    query = sa.select(windows.c.received_us, windows.c.released_us, windows.c.arrived_us)
+    query = query.add_columns(_STORED_US, windows.c.energy_wh)
+    newest = query.order_by(*(key.desc() for key in WINDOWS.keys)).limit(LATENCY_SAMPLE)
+    *times_us, energy_wh = store.columns(newest)
+    return np.array(times_us)[:, np.isfinite(energy_wh)]  # type: ignore[no-any-return]
+
+
+def tallies(store: Store) -> list[Tally]:
+    rows = store.rows(sa.select(schema.tallies).order_by(schema.tallies.c.shard))
+    return [Tally(r.shard, r.serial, r.now_s, *map(json.loads, r[3:])) for r in rows]
+
+
+def group_energy(
+    store: Store, epoch: int, start_s: int, end_s: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
+    """Return the groups with a release, the windows' starts, and the energy of each pair.
+
+    Energy is scaled up for missing readings, and is NaN where nothing was released.
+    """
+    w = windows.c
+    query = sa.select(w.group, w.start_s, w.end_s, w.energy_wh, w.expected_readings, w.readings)
+    query = query.where(w.epoch == epoch, w.energy_wh.is_not(None), w.readings > 0)
+    group, start, end, energy_wh, expected, readings = store.columns(
+        query.where(w.start_s >= start_s, w.start_s < end_s)
+    )
+    groups, rows = np.unique(group.astype(np.int64), return_inverse=True)
+    starts_s, columns = on_grid(start, int((end - start).max(initial=1)))
+    table = np.full((len(groups), len(starts_s)), np.nan)
+    table[rows, columns] = energy_wh * expected / readings
+    return groups, starts_s, table
+
+
+def on_grid(
+    starts_s: NDArray[np.float64], sigma_s: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return every window's start from the first given to the last, and each one's place there."""
+    given = starts_s.astype(np.int64)
+    if not len(given):
+        return given, given
+    return np.arange(given.min(), given.max() + 1, sigma_s), (given - given.min()) // sigma_s
