@@ -39,7 +39,8 @@ class TariffOptions:
         ),
     ] = None
 
-    def load(self, zone: ZoneInfo) -> "Tariff":
+    def load(self, zone: ZoneInfo | None) -> "Tariff":
+        """`zone` is None if the user named none; a table with local times is then refused."""
         from hushgrid_protocol.tariffs import DEFAULT_TARIFF, load_tariff
 
         if self.tariff is None:

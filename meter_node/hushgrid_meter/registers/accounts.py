@@ -18,9 +18,10 @@ from hushgrid_protocol.tariffs import BillingFloor, Refusal, TariffVersion
 from hushgrid_protocol.tariffs.lookup import Ints
 from hushgrid_protocol.tariffs.money import minor_digits
 from hushgrid_protocol.tariffs.statement import COST, NO_VERSION, UNPRICED, Statement
-from hushgrid_protocol.units import format_time, round_up
+from hushgrid_protocol.units import DAY_S, format_time, round_up
 
 _NEVER = 1 << 40
+_UNOPENED = np.array([[_NEVER], [_NEVER], [-DAY_S], [0], [0], [0]])
 Mask = NDArray[np.bool_]
 
 
@@ -42,7 +43,7 @@ class Registers:
         self._accounts = np.zeros((6, meters), np.int64)
         self._start_s, self._until_s, self._stamp_s = self._accounts[:3]
         self._read_s, self._estimated_s, self._brought_s = self._accounts[3:]
-        self._start_s[:] = self._until_s[:] = _NEVER
+        self._accounts[:] = _UNOPENED
 
     def adopt(self, version: TariffVersion) -> Refusal | None:
         """Take a version, or refuse it and go on with the last one accepted."""
@@ -52,7 +53,8 @@ class Registers:
         """Start accounts, at one time or a time each, which may lie ahead. Open ones stay so."""
         chosen = self._rows(rows)
         earliest_s = 0 if self._now_s is None else self._period(self._now_s)[0]
-        start_s = np.maximum(at_s, np.maximum(earliest_s, self._stamp_s[chosen] + 1))
+        billed_s = self._stamp_s[chosen] + self._settings.interval_s
+        start_s = np.maximum(at_s, np.maximum(earliest_s, billed_s))
         closed = self._start_s[chosen] == _NEVER
         self._start_s[chosen[closed]] = start_s[closed]
 
@@ -257,8 +259,7 @@ class Registers:
         if (stored := head["meters"]) > self._meters:
             raise InputError(f"the billing registers hold {stored} meters, not {self._meters}")
         self._now_s, self._costs = head["now_s"], Costs(self._meters)
-        self._accounts[:] = 0
-        self._start_s[:] = self._until_s[:] = _NEVER
+        self._accounts[:] = _UNOPENED
         self._held.clear()
         self._held |= {key: self._held[key] for key in head["keys"]}
         self._costs.log = np.array([storage.unpack_column(blob) for blob in blobs[:3]])

@@ -128,7 +128,10 @@ class Settlement:
                 quote.costs, quote.sides, own_wh, register, strict=False
             )
         )
-        minor = round_half_up((paid - earned) / (1000 * PRICE_SCALE), self.minor_digits)
+        credit_minor, cost_minor = (
+            round_half_up(amount / (1000 * PRICE_SCALE), self.minor_digits)
+            for amount in (earned, paid - earned)
+        )
         # Unpriced energy counts towards the total only if a price of zero would not single it out.
         unpriced = held.get(UNPRICED)
         if unpriced and quote.unpriced_s == _covered_s(unpriced) < self.min_coverage_s:
@@ -137,4 +140,4 @@ class Settlement:
             if hidden and (register[EXPORT_WH] or not unpriced[EXPORT_WH]):
                 _move(unpriced, register)
         kind = COST if self._passes(own_wh, quote) else COST_AT_LOWEST
-        return self._take(register, NO_VERSION, kind, 0, minor)
+        return self._take(register, NO_VERSION, kind, credit_minor, cost_minor)

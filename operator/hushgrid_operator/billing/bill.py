@@ -81,7 +81,7 @@ class Bill(BaseModel):
 
 
 def _plausible(register: Register, tariffs: Mapping[int, TariffVersion], terms: int) -> bool:
-    version, band, import_wh, export_wh, covered_s, credit_wh, cost_minor = register
+    version, band, import_wh, export_wh, covered_s, credit, cost_minor = register
     if band >= 0:
         known = version in tariffs and band < len(tariffs[version].tariff.bands)
     else:
@@ -91,7 +91,8 @@ def _plausible(register: Register, tariffs: Mapping[int, TariffVersion], terms: 
         known
         and (terms != NO_VERSION or band == UNPRICED)
         and 0 < covered_s <= _MAX_CARRY_S
-        and min(import_wh, export_wh, credit_wh) >= 0
+        and min(import_wh, export_wh) >= 0
+        and (credit >= 0 if band >= 0 else abs(credit) <= most_minor)
         and max(import_wh, export_wh) * HOUR_S <= _MAX_POWER_W * covered_s
         and abs(cost_minor) <= most_minor
     )

@@ -16,7 +16,7 @@ from hushgrid_protocol.tariffs.model import Band
 from hushgrid_protocol.tariffs.money import minor_digits
 from hushgrid_protocol.tariffs.statement import COST, UNPRICED, Register, Statement
 
-Kind = Literal["import", "export", "half_hourly", "unpriced", "standing", "fixed", "minimum", "tax"]
+Kind = Literal["import", "export", "unpriced", "standing", "fixed", "minimum", "tax"]
 _exact = lru_cache(maxsize=4096)(Fraction)
 
 
@@ -53,8 +53,8 @@ def _tiers(
     if not band.tiers or not energy_wh:
         yield band.name, energy_wh, band.import_per_kwh
         return
-    times = {"period": 1, "day": length[0], "month": length[1]}[band.tiers[0].per]
-    limits = [min(_exact(tier.above_kwh) * 1000 * times, total_wh) for tier in band.tiers]
+    times = {"period": Fraction(1), "day": Fraction(length[0]), "month": length[1]}
+    limits = [min(_exact(tier.above_kwh) * 1000 * times[tier.per], total_wh) for tier in band.tiers]
     prices = [band.import_per_kwh, *(tier.import_per_kwh for tier in band.tiers)]
     for index, (low, high) in enumerate(pairwise([0, *limits, total_wh])):
         if high > low:
@@ -70,17 +70,20 @@ def _energy(
 ) -> Iterator[Charge]:
     net = bool(terms and terms.net_metering)
     billed_wh = [
-        max(r.import_wh - r.export_wh - r.credit_wh, 0) if net else r.import_wh for r in registers
+        max(r.import_wh - r.export_wh - r.credit, 0) if net else r.import_wh for r in registers
     ]
     total_wh = sum(wh for wh, r in zip(billed_wh, registers, strict=True) if r.band >= 0)
     for energy_wh, register in zip(billed_wh, registers, strict=True):
-        version, index, import_wh, export_wh, covered_s, _, cost_minor = register
+        version, index, import_wh, export_wh, covered_s, credit, cost_minor = register
         if index == UNPRICED:
             yield Charge("unpriced", "no price", None, import_wh - export_wh, covered_s=covered_s)
         elif index < 0:
             label = "half-hourly prices" if index == COST else "lowest half-hourly price"
-            amount = Fraction(cost_minor, 10 ** minor_digits(terms.currency if terms else ""))
-            yield Charge("half_hourly", label, amount, import_wh - export_wh, covered_s=covered_s)
+            minor = Fraction(1, 10 ** minor_digits(terms.currency if terms else ""))
+            paid = (cost_minor + credit) * minor
+            yield Charge("import", label, paid, import_wh, covered_s=covered_s)
+            if export_wh or credit:
+                yield Charge("export", label, -credit * minor, export_wh, covered_s=covered_s)
         else:
             band = tariffs[version].tariff.bands[index]
             for name, wh, price in _tiers(band, energy_wh, total_wh, length):
@@ -88,8 +91,8 @@ def _energy(
                 yield Charge("import", label, _cost(wh, price), wh, price, version, covered_s)
             if export_wh and not net:
                 price = band.export_per_kwh
-                credit = _cost(-export_wh, price)
-                yield Charge("export", band.name, credit, export_wh, price, version, covered_s)
+                earned = _cost(-export_wh, price)
+                yield Charge("export", band.name, earned, export_wh, price, version, covered_s)
 
 
 def _fixed(

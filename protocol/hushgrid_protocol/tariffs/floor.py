@@ -20,8 +20,8 @@ _MONTHS_OF_2026_S = 1_767_225_600 + 30 * DAY_S * np.arange(12)
 class BillingFloor(Frozen):
     """The part of a meter's privacy floor that concerns bills."""
 
-    min_coverage_s: int = Field(8 * HOUR_S, ge=1, le=366 * DAY_S)
-    max_bands: int = Field(4, ge=1, le=8)
+    min_coverage_s: int = Field(default=8 * HOUR_S, ge=1, le=366 * DAY_S)
+    max_bands: int = Field(default=4, ge=1, le=8)
     price_cap_per_kwh: Annotated[Exact, Field(gt=0)] = Decimal(2)
 
 

@@ -14,7 +14,7 @@ from hushgrid_protocol.tariffs.urdb import read_urdb
 
 def load_tariff(
     path: Path | str,
-    zone: ZoneInfo,
+    zone: ZoneInfo | None,
     *,
     currency: str | None = None,
     price_unit: str | None = None,
@@ -22,8 +22,8 @@ def load_tariff(
 ) -> Tariff:
     """Read a `.toml` tariff, a `.json` URDB record, or a table of prices or band names.
 
-    `zone` places a table's stamps that have no offset. The keywords supply what a table leaves
-    out: its currency, its unit (such as `p/kWh`), and each named band's price per kWh.
+    `zone` places a table's stamps that have no offset; with None they are refused. The keywords
+    supply what a table leaves out: its currency, its unit (such as `p/kWh`), and bands' prices.
     """
     path = Path(path)
     kind = path.suffix.lower()

@@ -18,7 +18,7 @@ def cells(rule: Rule) -> tuple[NDArray[np.intp], ...]:
     """Index a (month, weekday, minute) table where a rule applies."""
     length = (rule.to_minute - rule.from_minute) % DAY_MINUTES or DAY_MINUTES
     minutes = (rule.from_minute + np.arange(length)) % DAY_MINUTES
-    return np.ix_([month - 1 for month in rule.months], rule.days, minutes)
+    return np.ix_(np.array(rule.months, np.intp) - 1, np.array(rule.days, np.intp), minutes)
 
 
 def calendar(tariff: Tariff) -> NDArray[np.int8]:

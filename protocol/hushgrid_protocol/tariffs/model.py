@@ -1,10 +1,10 @@
 """A tariff as the operator publishes it. Every field is bounded, because meters distrust it."""
 
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic.dataclasses import dataclass
 
 from hushgrid_protocol.tariffs.money import MAX_PRICE_PER_KWH, PRICE_SCALE, Exact, Unsigned
 from hushgrid_protocol.units import DAY_S
@@ -41,7 +41,7 @@ class Band(Frozen):
     name: Name
     import_per_kwh: Exact
     export_per_kwh: Exact = Decimal(0)
-    tiers: tuple[Tier, ...] = Field((), max_length=16)
+    tiers: tuple[Tier, ...] = Field(default=(), max_length=16)
 
     @model_validator(mode="after")
     def _rising_tiers(self) -> Self:
@@ -58,10 +58,12 @@ class Rule(Frozen):
     """
 
     band: BandIndex
-    from_minute: int = Field(0, ge=0, lt=DAY_MINUTES)
-    to_minute: int = Field(0, ge=0, lt=DAY_MINUTES)
-    days: tuple[Annotated[int, Field(ge=0, le=6)], ...] = Field(ALL_DAYS, max_length=7)
-    months: tuple[Annotated[int, Field(ge=1, le=12)], ...] = Field(ALL_MONTHS, max_length=12)
+    from_minute: int = Field(default=0, ge=0, lt=DAY_MINUTES)
+    to_minute: int = Field(default=0, ge=0, lt=DAY_MINUTES)
+    days: tuple[Annotated[int, Field(ge=0, le=6)], ...] = Field(default=ALL_DAYS, max_length=7)
+    months: tuple[Annotated[int, Field(ge=1, le=12)], ...] = Field(
+        default=ALL_MONTHS, max_length=12
+    )
 
 
 class Series(Frozen):
@@ -97,8 +99,8 @@ class Tariff(Frozen):
     minimum_per_month: Unsigned = Decimal(0)
     tax_percent: Annotated[Exact, Field(ge=0, le=100)] = Decimal(0)
     net_metering: bool = False
-    bands: tuple[Band, ...] = Field((), max_length=MAX_BANDS)
-    rules: tuple[Rule, ...] = Field((), max_length=576)
+    bands: tuple[Band, ...] = Field(default=(), max_length=MAX_BANDS)
+    rules: tuple[Rule, ...] = Field(default=(), max_length=576)
     schedule: Schedule | None = None
     prices: Prices | None = None
 
@@ -116,7 +118,7 @@ class Tariff(Frozen):
         return self
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class TariffVersion:
     """A tariff for the intervals that start at or after `effective_s`."""
 

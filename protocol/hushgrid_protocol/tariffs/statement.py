@@ -24,8 +24,8 @@ class Register(NamedTuple):
     import_wh: int
     export_wh: int
     covered_s: int
-    credit_wh: int = 0  # Net-metering credit from earlier statements.
-    cost_minor: int = 0
+    credit: int = 0  # For a band, Wh of earlier net-metering surplus; for a cost, export's part.
+    cost_minor: int = 0  # Net of export.
 
 
 class Statement(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.tariffs.lookup import cells
@@ -104,7 +104,7 @@ class _File(_Prices):
 
     model_config = ConfigDict(extra="allow")
 
-    currency: str | None = None
+    currency: Annotated[str, AfterValidator(lambda code: code.strip().upper())] | None = None
     price_unit: str | None = None
     schedule: str | None = None
     band: tuple[_Band, ...] = Field((), max_length=576)
@@ -146,7 +146,7 @@ def _by_clock(file: _File) -> dict[str, Any]:
     return {"bands": [file.priced("standard", file), *bands], "rules": shifted}
 
 
-def _by_table(file: _File, path: Path, zone: ZoneInfo) -> dict[str, Any]:
+def _by_table(file: _File, path: Path, zone: ZoneInfo | None) -> dict[str, Any]:
     from hushgrid_protocol.tariffs.table_file import read_prices, read_schedule
 
     if file.tier or file.import_per_kwh is not None or any(entry.when for entry in file.band):
@@ -157,7 +157,7 @@ def _by_table(file: _File, path: Path, zone: ZoneInfo) -> dict[str, Any]:
     return {"bands": bands, "schedule": read_schedule(path, zone, [band.name for band in bands])}
 
 
-def read_toml(document: str | dict[str, Any], path: Path, zone: ZoneInfo) -> Tariff:
+def read_toml(document: str | dict[str, Any], path: Path, zone: ZoneInfo | None) -> Tariff:
     """Read the text of the file at `path`, or its parsed form."""
     if isinstance(document, str):
         document = tomllib.loads(document, parse_float=Decimal)
@@ -168,7 +168,7 @@ def read_toml(document: str | dict[str, Any], path: Path, zone: ZoneInfo) -> Tar
         keys = ", ".join(sorted(known | set(_File.model_fields)))
         raise InputError(f"{unknown[0]!r} is not a charge that is priced; the keys are {keys}")
     if file.currency:
-        terms["currency"] = file.currency.strip().upper()
+        terms["currency"] = file.currency
     energy = (
         _by_table(file, path.parent / file.schedule, zone) if file.schedule else _by_clock(file)
     )
