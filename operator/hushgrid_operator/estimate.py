@@ -24,7 +24,7 @@ _REFIT = 16  # From the past only, the weights are refitted after this many wind
 _TINY = 1e-9
 
 # Chosen on the first half of London's 2013 and the first three Swiss weeks.
-_HOME_SPREAD = 1.3  # The SD of homes' use in one window, over its mean.
+_HOME_SPREAD = 1.5  # The variance between homes is their mean² now, plus this × its usual value.
 _RIDGE = 20.0
 _PEAK = 6.0  # Sums beyond this many times a group's mean size are capped for fitting.
 _SPIKE = 3.5  # A miss of more SDs than this is taken to be real load.
@@ -92,8 +92,7 @@ def estimate_load(
         # Absent homes tend to stay absent, so smoothing does not reduce the doubt about them.
         if (scale[own] > 1).any():
             homes = np.maximum(whole[rows] * interval_s / window_s, 1)
-            square = np.maximum(load**2, view.mean(load**2, own) / 4)
-            variance += (scale - 1) / homes * _HOME_SPREAD**2 * square
+            variance += (scale - 1) / homes * (load**2 + _HOME_SPREAD * view.mean(load**2, own))
         np.copyto(result.wh[rows], load, where=own)
         np.copyto(result.sd_wh[rows], np.sqrt(variance), where=own)
     return result
@@ -137,7 +136,8 @@ class _View:
 
     def mean(self, values: Floats, seen: NDArray[np.bool_]) -> Floats:
         """Average over the same weeks. The values must be zero where they were not seen."""
-        return self.total(values) / np.maximum(self.total(seen.astype(values.dtype)), 1)
+        count: Floats = np.maximum(self.total(seen.astype(values.dtype)), 1)
+        return self.total(values) / count
 
 
 class _Context:
@@ -192,8 +192,8 @@ def _regress(target: Floats, features: list[Floats], weight: Floats, view: _View
         row[:, :length] = values
     weighted = table.copy()
     weighted[..., :length] *= np.sqrt(weight).astype(np.float32)
-    by_block = weighted.reshape(width + 1, groups, blocks, span).transpose(2, 0, 1, 3)
-    by_block = by_block.reshape(blocks, width + 1, -1)
+    split = weighted.reshape(width + 1, groups, blocks, span)
+    by_block = split.transpose(2, 0, 1, 3).reshape(blocks, width + 1, -1)
     gram = (by_block @ by_block.mT).astype(float)
     if view.past_only:
         gram = np.concatenate([np.zeros_like(gram[:1]), gram[:-1].cumsum(axis=0)])

@@ -46,11 +46,12 @@ def describe(plan: Plan) -> list[str]:
     if settings is None or found is None:
         return lines
     sizes = split_evenly(fleet.meters, settings.alpha)
+    each = " or ".join(f"{size:,}" for size in sorted(set(sizes)))
     lines += [
         f"{'' if plan.feasible else 'Closest: '}α = {settings.alpha}, "
         f"σ = {format_duration(settings.sigma_s)}, τ = {format_duration(settings.interval_s)}; "
         f"{settings.noise}.",
-        f"{len(sizes):,} group{'s' * (len(sizes) > 1)} of at least {sizes[-1]:,} homes.",
+        f"{len(sizes):,} group{'s' * (len(sizes) > 1)} of {each} homes.",
         f"Expected error: {_percent(found.error)}, from {_percent(found.raw_error)} as decrypted.",
     ]
     if len(weeks := found.weekly_errors) > 1:
@@ -74,7 +75,7 @@ def write_plan(plan: Plan, folder: Path) -> None:
     if plan.feasible and plan.settings:
         text = settings_toml(plan.settings)
         (folder / SETTINGS_FILE).write_text(text, encoding="utf-8")
-        usage = f"Pass `--config {SETTINGS_FILE}` to `hushgrid simulate` or `hushgrid init`."
+        usage = f"Pass --config {SETTINGS_FILE} to hushgrid simulate or hushgrid init."
         blocks.append(Section("Settings", [Code(text), usage]))
     else:
         (folder / SETTINGS_FILE).unlink(

@@ -4,7 +4,7 @@ import bisect
 import functools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -25,6 +25,7 @@ _SIGMAS_S = (
     *(hours * HOUR_S for hours in (1, 2, 4, 8, 12, 24)),
     WEEK_S,
 )
+_DEFAULT_NOISE = Noise.model_validate({})
 _USUAL_ALPHA = 40
 _LEAST_RELEASED = 0.5
 _BEST_SMOOTHING = 0.1  # Sums whose raw error is too large even at this ratio are not tried.
@@ -39,7 +40,7 @@ class Targets:
     """
 
     max_error: float = 0.10
-    noise: Noise = field(default_factory=Noise)
+    noise: Noise = _DEFAULT_NOISE
     min_alpha: int | None = None
     max_alpha: int = MAX_ALPHA
     min_sigma_s: int | None = None

@@ -44,7 +44,7 @@ class Home(NamedTuple):
 def mean_prices(tariff: Tariff, profiles: Profiles) -> Floats:
     """Return a tariff's mean import price in each slot, over the profiles' days, before tiers."""
     zone, slots = find_zone(profiles.timezone), profiles.wh.shape[1]
-    days = (np.unique(profiles.dates)[:, None] + np.arange(profiles.days)).ravel().tolist()
+    days = np.add.outer(np.unique(profiles.dates), np.arange(profiles.days)).ravel().tolist()
     parts = 6 * slots
     midnights_s = np.array([midnight_s(day, zone) for day in days])
     instants_s = midnights_s[:, None] + np.arange(parts) * DAY_S // parts

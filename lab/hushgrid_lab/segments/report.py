@@ -8,7 +8,7 @@ import numpy as np
 from hushgrid_lab.segments import figures
 from hushgrid_lab.segments.homes import Home, mean_by_home
 from hushgrid_lab.segments.study import ClusterStudy, Stability
-from hushgrid_operator.pages import Block, Section, Stat, Stats, Table, write_page
+from hushgrid_operator.pages import Block, Cell, Section, Stat, Stats, Table, write_page
 from hushgrid_protocol.tables import write_csv
 
 _LISTED = 15
@@ -74,12 +74,12 @@ def _blocks(study: ClusterStudy) -> list[Block]:
     profiles, homes, per = study.profiles, study.homes, study.profiles.per
     at = f"λ = {study.home_scale_wh:g} Wh"
     stay = study.trials.stay[len(study.stability)].mean()
-    stable = [
+    stable: list[tuple[Cell, ...]] = [
         (rank, h.meter, h.cluster, *(f"{x:.1%}" for x in (h.reliability, h.regularity, h.stay)),
          round(h.peak_wh))
         for rank, h in enumerate(homes[:_LISTED], 1)
     ]  # fmt: skip
-    costly = [
+    costly: list[tuple[Cell, ...]] = [
         (h.meter, h.cluster, f"{h.stay:.1%}",
          *(f"{x:,.2f}" for x in (h.cost, h.extra_cost, h.overcharge)))
         for h in sorted(homes, key=lambda home: -home.extra_cost)[:_LISTED]

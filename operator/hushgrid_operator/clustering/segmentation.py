@@ -53,7 +53,7 @@ def segment(
     if count == 0:
         return Segmentation(np.zeros((0, slots)), np.zeros(0, np.intp), np.zeros(0), None)
     noise_sd = np.broadcast_to(np.asarray(noise_sd_wh, float), count)
-    shaped = wh.any(axis=1)
+    shaped = np.asarray(wh.any(axis=1))
     shapes = kmeans.unit_length(np.where(shaped[:, None], wh, 1))
     fitted = shaped if shaped.any() else ~shaped
 
