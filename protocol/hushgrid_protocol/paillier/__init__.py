@@ -17,5 +17,5 @@ def warm_up() -> None:
     """Compile every kernel, or load it from the cache, so that no later call waits for that."""
     p, q = (1 << 1024) - 105, (1 << 1024) - 179  # The largest 1024-bit primes: no secret.
     public = PublicKey(p * q, 2)
-    total = public.ciphertexts_from_bytes(public.encrypt([0]).to_bytes()).sum()
+    total = public.ciphertexts_from_bytes(public.encrypt([0, 0]).to_bytes()).sum()
     PrivateKey(public, p, q).decrypt(total)

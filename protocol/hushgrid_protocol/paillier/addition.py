@@ -19,7 +19,7 @@ from hushgrid_protocol.jit import kernel
 from hushgrid_protocol.paillier import pairs, wire
 from hushgrid_protocol.paillier.lanes import Pointer, address, numbers, routine, wide_rows
 from hushgrid_protocol.paillier.montgomery import modulus_limbs, size_of, to_rows
-from hushgrid_protocol.paillier.target import LANES, LIMB, RADIX, size_for
+from hushgrid_protocol.paillier.target import LANES, LIMB, bits_below, size_for
 from hushgrid_protocol.paillier.wire import Bytes
 
 MAX_RUN = 128
@@ -35,13 +35,15 @@ class Adder:
         power, n_square = gmpy2.mpz(1), n * n
         for limbs in self._powers:
             limbs[:] = pairs.pair_limbs(power, n, size)
-            power = (power << RADIX * size) % n_square
+            power = (power << bits_below(size)) % n_square
 
     def sum_by(self, data: Bytes, labels: Indices, count: int) -> Bytes:
         """Requires 0 ≤ label < count for each row of data, and every row below n²."""
         out = np.zeros((count, data.shape[1]), np.uint8)
         out[:, -1] = 1
-        if len(data):
+        if len(data) == 1:
+            out[labels] = data
+        elif len(data):
             most = min(count, len(data)) + len(data) // MAX_RUN + LANES
             pieces = np.empty((most, self._powers.shape[1]), LIMB)
             order, ends = np.empty(len(data), np.int64), np.zeros(count + 1, np.int64)

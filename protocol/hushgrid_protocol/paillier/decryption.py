@@ -38,7 +38,7 @@ from hushgrid_protocol.paillier.montgomery import (
     to_limbs,
     to_rows,
 )
-from hushgrid_protocol.paillier.target import BLOCK, LANES, RADIX, size_for
+from hushgrid_protocol.paillier.target import BLOCK, LANES, bits_below, size_for
 from hushgrid_protocol.paillier.wire import Bytes
 
 _WINDOW_BITS = 4
@@ -51,7 +51,7 @@ class Decrypter:
         size = size_for(bits)
 
         def constants(prime: int, other: int) -> list[int]:
-            powers = ((1 << RADIX * size * k) % prime**2 for k in (1, 6))
+            powers = ((1 << bits_below(size) * k) % prime**2 for k in (1, 6))
             limbs = [limb for power in powers for limb in pairs.pair_limbs(power, prime, size)]
             inverse = gmpy2.powmod_sec(other, prime - 3, prime)  # 1/other², by Fermat.
             return limbs + to_limbs(inverse, size) + to_limbs(other, size)

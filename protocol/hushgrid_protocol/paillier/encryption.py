@@ -36,7 +36,7 @@ from hushgrid_protocol.paillier.montgomery import (
     to_rows,
 )
 from hushgrid_protocol.paillier.table import ENTRIES, WINDOW_BITS, build_table, look_up
-from hushgrid_protocol.paillier.target import LANES, MASK, RADIX, size_for
+from hushgrid_protocol.paillier.target import BLOCK, LANES, bits_below, bits_in, mask_of, size_for
 from hushgrid_protocol.paillier.wire import Bytes
 
 _OFFSET = 1 << 63  # Added to each plaintext, so that an int64 needs no sign.
@@ -49,7 +49,7 @@ class Encrypter:
         self._n, bits = n, n.bit_length()
         size = size_for(bits)
         self._mod = to_rows([modulus_limbs(n, size)])
-        r_square = (1 << 2 * RADIX * size) % n
+        r_square = (1 << 2 * bits_below(size)) % n
         self._constants = to_rows(
             [to_limbs(n - r_square, size) + to_limbs(_OFFSET * r_square % n, size)]
         )
@@ -76,33 +76,35 @@ class Encrypter:
             words = np.zeros((len(values), 8), ">u8")
             words[:, -1] = values.view(np.uint64) ^ np.uint64(_OFFSET)
             plain = words.view(np.uint8)
-        done = 0
-        while left := len(out) - done:
-            share = 1 if left >= LANES - 1 else LANES >> left.bit_length() - 1
-            part = slice(done, done + (left - left % LANES or min(left, LANES // share)))
-            shared = self._table, self._windows, share, self._constants, self._mod
-            _encrypt(out[part], plain[part], digits[part], *shared)
-            done = part.stop
+        whole, left = len(out) // LANES * LANES, len(out) % LANES
+        spread = LANES >> (left - 1).bit_length()
+        for part, share in (slice(whole), 1), (slice(whole, None), spread):
+            if len(out[part]):
+                fixed = self._table, self._windows, share, self._constants, self._mod
+                _encrypt(out[part], plain[part], digits[part], *fixed)
 
 
 @routine
 def _fetch(
-    y: Pointer, linear: Pointer, table: NDArray[Any], window: int, share: int, digits: Bytes,
-    index: Pointer,
+    ys: Pointer, linears: Pointer, digits: Pointer, vectors: int, table: NDArray[Any], window: int,
+    share: int,
 ) -> None:  # fmt: skip
-    """Fetch the entries of `share` windows, one a lane: set y, and add their l·R to `linear`."""
-    size, wanted = table.shape[1] // 2, wide_rows(1)
-    for lane in range(LANES):
-        wanted[lane] = digits[index[lane], window + (lane & (share - 1))]
-    digit, turns, zero = load(wanted, 0), lane_numbers() & (share - 1), splat(0)
+    """For each vector, fetch the entries of `share` windows: set y, and add l·R to its linear part.
+
+    All the vectors use one block of the table before the next is read.
+    """
+    size, turns, zero = table.shape[1] // 2, lane_numbers() & (share - 1), splat(0)
     for turn in range(share):
         first, now = (window + turn) * 2 * size, splat(turn)
-        for row in range(size):
-            limb = look_up(address(table, (first + row) * ENTRIES), digit)
-            store(y, row, where_equal(turns, now, limb, load(y, row)))
-        for row in range(size):
-            limb = look_up(address(table, (first + size + row) * ENTRIES), digit)
-            store(linear, row, load(linear, row) + where_equal(turns, now, limb, zero))
+        for block in range(0, size, BLOCK):
+            for vector in range(vectors):
+                digit = load(digits, vector)
+                y, linear = at(ys, vector * size + block), at(linears, vector * size + block)
+                for row in range(BLOCK):
+                    limb = look_up(address(table, (first + block + row) * ENTRIES), digit)
+                    store(y, row, where_equal(turns, now, limb, load(y, row)) if turn else limb)
+                    limb = look_up(address(table, (first + size + block + row) * ENTRIES), digit)
+                    store(linear, row, load(linear, row) + where_equal(turns, now, limb, zero))
 
 
 @routine
@@ -129,8 +131,8 @@ def _apply_linear(
     for row in range(2 * size):
         if row < size:
             carry = carry + load(linear, row) + load(constants, size + row)
-        store(total, row, carry & MASK)
-        carry = carry >> RADIX
+        store(total, row, carry & mask_of(row))
+        carry = carry >> bits_in(row)
     fill(factor, 1, size)
     montgomery(at(factor, size), numbers(1), plain, constants, no, no, total, at(total, size), mod)
     pairs.multiply(x, factor, mod)
@@ -143,18 +145,24 @@ def _encrypt(
 ) -> None:  # fmt: skip
     mod, no, count, each = address(modulus, 0), absent(), len(out), LANES // share
     size, products, linears = size_of(mod), numbers(_PAIR_SPACE), wide_numbers(_VECTORS)
-    a, b, y, index = numbers(1), numbers(1), numbers(2), wide_rows(1)
-    fill(a, 0, size)
-    fill(b, 0, size)
+    entries, wanted = numbers(_PAIR_SPACE), wide_rows(_VECTORS)
+    y, index = numbers(2), wide_rows(1)
     for first in range(0, count, _VECTORS * each):
         vectors = min(_VECTORS, -((first - count) // each))
         fill(linears, 0, vectors * size)
         for window in range(0, windows, 2 * share):
+            for half in range(2):
+                start = window + half * share
+                for vector in range(vectors):
+                    wire.consecutive(index, first + vector * each, share, count)
+                    for lane in range(LANES):
+                        turn = lane & (share - 1)
+                        wanted[vector * LANES + lane] = digits[index[lane], start + turn]
+                ys = at(entries, half * vectors * size)
+                _fetch(ys, linears, wanted, vectors, table, start, share)
             for vector in range(vectors):
-                x, linear = at(products, 2 * size * vector), at(linears, size * vector)
-                wire.consecutive(index, first + vector * each, share, count)
-                _fetch(a, linear, table, window, share, digits, index)
-                _fetch(b, linear, table, window + share, share, digits, index)
+                x = at(products, 2 * size * vector)
+                a, b = at(entries, vector * size), at(entries, (vectors + vector) * size)
                 # Two entries make a pair for the price of one reduced product.
                 pair = y if window else x
                 montgomery(pair, at(pair, size), a, b, no, no, no, no, mod)
@@ -164,7 +172,7 @@ def _encrypt(
             x, linear = at(products, 2 * size * vector), at(linears, size * vector)
             wire.consecutive(index, first + vector * each, share, count)
             _join_lanes(x, linear, share, mod)
-            wire.read(a, size, address(plain, 0), index, plain.shape[1])
-            _apply_linear(x, linear, a, address(constants, 0), mod)
+            wire.read(y, size, address(plain, 0), index, plain.shape[1])
+            _apply_linear(x, linear, y, address(constants, 0), mod)
             pairs.to_integer(y, x, mod)
             wire.write(address(out, 0), index, out.shape[1], y)

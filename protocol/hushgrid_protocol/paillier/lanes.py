@@ -33,14 +33,15 @@ _number_type = types.CPointer(numba.from_dtype(LIMB))
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, VECTOR))
 
 
-def routine(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Mark code that only kernels call. It is cached as part of them, and may not allocate."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    compiled: Callable[..., Any] = numba.njit(error_model="numpy", **options)(function)
-    return compiled
+_Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+_OPTIONS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+
+# For code that only kernels call. It is cached as part of them, and may not allocate.
+routine: _Decorator = numba.njit(error_model="numpy", **_OPTIONS)
+inlined: _Decorator = numba.njit(error_model="numpy", forceinline=True, **_OPTIONS)
 
 
-def instruction(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def instruction(result: Any) -> _Decorator:
     """Make `emit(builder, *values)` callable from kernels, without its first argument.
 
     `result` is the numba type returned, or a function from the arguments' types to it.

@@ -1,7 +1,7 @@
 """Montgomery arithmetic on LANES numbers at once, each lane with its own modulus m.
 
-Numbers have `size` limbs below 2^RADIX, and R = 2^(RADIX·size) ≥ 16m. Results are not fully
-reduced; each routine states its bound. Branches and addresses depend only on `size`.
+Numbers have `size` limbs below 2^RADIX, and R = 2^bits_below(size) ≥ 16m. Results are not
+fully reduced; each routine states its bound. Branches and addresses depend only on `size`.
 """
 
 from collections.abc import Sequence
@@ -17,14 +17,27 @@ from hushgrid_protocol.paillier.lanes import (
     absent,
     at,
     given,
+    inlined,
     load,
     numbers,
     routine,
     splat,
     store,
     where_equal,
+    wide_numbers,
 )
-from hushgrid_protocol.paillier.target import BLOCK, LANES, LIMB, MASK, RADIX
+from hushgrid_protocol.paillier.target import (
+    BLOCK,
+    LANES,
+    LIMB,
+    MASK,
+    MAX_SIZE,
+    RADIX,
+    bits_below,
+    mask_of,
+)
+
+_LAYOUT = [(bits_below(row), mask_of(row)) for row in range(2 * MAX_SIZE)]
 
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
@@ -36,7 +49,7 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
 
 def to_limbs(value: int, size: int) -> list[int]:
     value = int(value)
-    return [value >> shift & MASK for shift in range(0, RADIX * size, RADIX)]
+    return [value >> shift & mask for shift, mask in _LAYOUT[:size]]
 
 
 def to_rows(lanes: Sequence[list[int]]) -> NDArray[Any]:
@@ -52,7 +65,7 @@ def modulus_limbs(m: int, size: int) -> list[int]:
         size,
         -pow(m & MASK, -1, 1 << RADIX) & MASK,
         *to_limbs(m, size),
-        *to_limbs((1 << RADIX * size - 1) % m, size),
+        *to_limbs((1 << bits_below(size) - 1) % m, size),
         *to_limbs(m * m, 2 * size),
     ]
 
@@ -77,51 +90,62 @@ def square_of(mod: Pointer) -> Pointer:
     return at(mod, 2 + 2 * size_of(mod))
 
 
+@inlined
+def _add_crossed(tile: Any, a: Pointer, b: Pointer, first: int, k: int) -> Any:
+    while 2 * first < k:
+        tile = tiles.add_product_of_sums(tile, a, b, first, k - first)
+        first += BLOCK
+    return tile
+
+
 @routine
-def montgomery(
+def _scan(
     out: Pointer, quotient: Pointer, a: Pointer, b: Pointer, c: Pointer, d: Pointer,
     low: Pointer, high: Pointer, mod: Pointer,
 ) -> None:  # fmt: skip
-    """With t = a·b + c·d + low + high·R, set out = (t + quotient·m) / R < t/R + m.
+    """`montgomery`, provided that no column overflows.
 
-    The quotient is the one below R that makes the division exact. This is finely integrated
-    product scanning (Koç, Acar and Kaliski, 1996), a block of limbs at a time.
-
-    Any term may be `absent()`. Without b, a is squared. Without a quotient, out gets the
-    2·size limbs of t itself; with one, out may be any of the inputs.
-    Requires: the result fits; limbs of `low` and `high` are below 2^(RADIX+1).
+    The result is built a block at a time, from the blocks aᵢ and bⱼ with i + j = k. Karatsuba's
+    identity aᵢbⱼ + aⱼbᵢ = (aᵢ + aⱼ)(bᵢ + bⱼ) − aᵢbᵢ − aⱼbⱼ nearly halves the products, because
+    the diagonal ones are made once. `diagonals` holds, at row 2i, their sum over blocks below i.
+    The quotient's block k counts as zero until the rest of that column is known.
     """
-    size, modulus = size_of(mod), modulus_of(mod)
+    size, modulus, diagonals = size_of(mod), modulus_of(mod), wide_numbers(3)
+    for row in range(2 * BLOCK):
+        store(diagonals, row, splat(0))
     carried = tiles.empty()
-    for k in range(0, 2 * size, BLOCK):
+    for k in range(0, 2 * size - BLOCK, BLOCK):
         first, stop = max(0, k + BLOCK - size), min(k + BLOCK, size)
+        middle, before, through = (
+            k % (2 * BLOCK) == 0,
+            at(diagonals, 2 * first),
+            at(diagonals, 2 * stop),
+        )
+        if k < size:
+            tile = tiles.empty()
+            if given(b):
+                tile = tiles.add_product(tile, at(a, k), at(b, k))
+            if given(c):
+                tile = tiles.add_product(tile, at(c, k), at(d, k))
+            tiles.save_sum(through, at(diagonals, 2 * k), tile)
+            if given(quotient):
+                tiles.write_block(tiles.empty(), at(quotient, k))
         tile = tiles.empty()
         if given(b):
-            i = first
-            while i < stop:
-                tile = tiles.add_product(tile, at(a, i), at(b, k - i))
-                i += BLOCK
+            tile = _add_crossed(tile, a, b, first, k)
         elif given(a):
             i = first
             while 2 * i < k:
                 tile = tiles.add_product(tile, at(a, i), at(a, k - i))
                 i += BLOCK
-            tile = tiles.doubled_plus_square(tile, at(a, i)) if 2 * i == k else tiles.doubled(tile)
-        # Each term, and then the quotient, adds at most `size` products to a column.
-        if 2 * size > tiles.COLUMN_CAPACITY:
-            tile = tiles.relaxed(tile)
+            tile = tiles.doubled_plus_square(tile, at(a, i)) if middle else tiles.doubled(tile)
         if given(c):
-            i = first
-            while i < stop:
-                tile = tiles.add_product(tile, at(c, i), at(d, k - i))
-                i += BLOCK
-            if 3 * size > tiles.COLUMN_CAPACITY:
-                tile = tiles.relaxed(tile)
+            tile = _add_crossed(tile, c, d, first, k)
         if given(quotient):
-            i = first
-            while i < min(k, size):
-                tile = tiles.add_product(tile, at(quotient, i), at(modulus, k - i))
-                i += BLOCK
+            tile = _add_crossed(tile, quotient, modulus, first, k)
+        tile = tiles.add_difference(tile, before, through, 0)
+        if middle:  # This diagonal product belongs in the column, and was just taken out of it.
+            tile = tiles.add_difference(tile, at(diagonals, k + 2 * BLOCK), at(diagonals, k), 1)
         if k < size and given(low):
             tile = tiles.add_block(tile, at(low, k))
         if k >= size and given(high):
@@ -129,8 +153,37 @@ def montgomery(
         tile = tiles.add_carried(tile, carried)
         if k < size and given(quotient):
             carried = tiles.cancel_block(tile, at(quotient, k), modulus, load(mod, 1))
+            tile = tiles.add_product(tiles.empty(), at(quotient, k), at(modulus, k))
+            tiles.save_sum(through, through, tile)
         else:
             carried = tiles.write_block(tile, at(out, k - size if given(quotient) else k))
+    if given(high):
+        carried = tiles.add_block(carried, at(high, size - BLOCK))
+    tiles.write_block(carried, at(out, (size if given(quotient) else 2 * size) - BLOCK))
+
+
+@routine
+def montgomery(
+    out: Pointer, quotient: Pointer, a: Pointer, b: Pointer, c: Pointer, d: Pointer,
+    low: Pointer, high: Pointer, mod: Pointer,
+) -> None:  # fmt: skip
+    """With t = a·b + c·d + low + high·R, set out = (t + quotient·m) / R < t/R + m.
+
+    The quotient is the one below R that makes the division exact. Any term may be `absent()`.
+    Without b, a is squared. Without a quotient, out gets the 2·size limbs of t itself; with one,
+    out may be any of the inputs.
+    Requires: t < R² and the result fits; limbs of `low` and `high` are below 2^(RADIX+1).
+    """
+    size, no, partial = size_of(mod), absent(), numbers(2)
+    # Each product, and the quotient's, adds up to `size` terms to a column. Those that might
+    # overflow it are summed in a pass of their own.
+    if given(c) and 3 * size > tiles.COLUMN_CAPACITY:
+        _scan(partial, no, c, d, no, no, low, high, mod)
+        c, low, high = no, partial, at(partial, size)
+    if given(a) and given(quotient) and 2 * size > tiles.COLUMN_CAPACITY:
+        _scan(partial, no, a, b, no, no, low, high, mod)
+        a, b, low, high = no, no, partial, at(partial, size)
+    _scan(out, quotient, a, b, c, d, low, high, mod)
 
 
 @routine
@@ -159,7 +212,7 @@ def subtract(out: Pointer, a: Pointer, b: Pointer, rows: int) -> Lanes:
     borrow = splat(0)
     for row in range(rows):
         difference = load(a, row) - load(b, row) - borrow
-        store(out, row, difference & MASK)
+        store(out, row, difference & mask_of(row))
         borrow = difference >> 63
     return borrow
 

@@ -27,12 +27,12 @@ from hushgrid_protocol.paillier.montgomery import (
     subtract,
     to_limbs,
 )
-from hushgrid_protocol.paillier.target import MASK, RADIX
+from hushgrid_protocol.paillier.target import BLOCK, bits_below, bits_in, mask_of
 
 
 def pair_limbs(value: int, m: int, size: int) -> list[int]:
     upper, lower = divmod(value, m)
-    return to_limbs(lower, size) + to_limbs((-upper << RADIX * size) % m, size)
+    return to_limbs(lower, size) + to_limbs((-upper << bits_below(size)) % m, size)
 
 
 @routine
@@ -43,8 +43,8 @@ def _fold(quotient: Pointer, mod: Pointer) -> None:
     """
     top, half_r = size_of(mod) - 1, half_r_of(mod)
     highest = load(quotient, top)
-    over = splat(0) - (highest >> (RADIX - 1))
-    store(quotient, top, highest & (MASK >> 1))
+    over = splat(0) - (highest >> (bits_in(BLOCK - 1) - 1))
+    store(quotient, top, highest & (mask_of(BLOCK - 1) >> 1))
     for row in range(top + 1):
         store(quotient, row, load(quotient, row) + (load(half_r, row) & over))
 
@@ -66,10 +66,11 @@ def square(x: Pointer, mod: Pointer) -> None:
     size, no = size_of(mod), absent()
     twice, x1, quotient = numbers(1), at(x, size), numbers(1)
     carry = splat(0)
-    for row in range(size):
-        limb = load(x, row)
-        store(twice, row, ((limb + limb) & MASK) | carry)
-        carry = limb >> (RADIX - 1)
+    for block in range(0, size, BLOCK):
+        for k in range(BLOCK):
+            limb = load(x, block + k)
+            store(twice, block + k, ((limb + limb) & mask_of(k)) | carry)
+            carry = limb >> (bits_in(k) - 1)
     montgomery(x, quotient, x, no, no, no, no, no, mod)
     _fold(quotient, mod)
     montgomery(x1, numbers(1), x1, twice, no, no, no, quotient, mod)

@@ -34,17 +34,17 @@ from hushgrid_protocol.paillier.montgomery import (
     to_limbs,
     to_rows,
 )
-from hushgrid_protocol.paillier.target import AVX2, IFMA, LANES, MASK, NEON, RADIX, TABLE_LIMB
+from hushgrid_protocol.paillier.target import AVX2, IFMA, LANES, MASK, NEON, TABLE_LIMB, bits_below
 
 WINDOW_BITS = 6
 ENTRIES = 1 << WINDOW_BITS
-_SPAN = 8 if IFMA or AVX2 or NEON else 1  # Entries that one permute chooses among.
+_SPAN = 16 if IFMA else 8 if AVX2 or NEON else 1  # Entries that one permute chooses among.
 
 
 def build_table(n: int, hs: int, windows: int, mod: NDArray[Any]) -> NDArray[Any]:
     """Requires a multiple of LANES windows. Each lane fills one window at a time."""
     size, n_square = int(mod[0, 0]), gmpy2.mpz(n) ** 2
-    r = gmpy2.mpz(1) << RADIX * size
+    r = gmpy2.mpz(1) << bits_below(size)
 
     def with_inverse(value: int, inverse: int) -> list[int]:
         return pairs.pair_limbs(value * r % n_square, n, size) + to_limbs(inverse * r % n, size)
@@ -88,7 +88,8 @@ def _permuted(builder: Any, entries: Any, digits: Any) -> Any:
         return builder.load(place, align=4)
 
     if IFMA:
-        return call(builder, "llvm.x86.avx512.permvar.di.512", VECTOR, fetched(VECTOR), digits)
+        operands = fetched(VECTOR), digits, fetched(VECTOR, LANES)
+        return call(builder, "llvm.x86.avx512.vpermi2var.q.512", VECTOR, *operands)
     if AVX2:  # The upper half of each lane is left as it falls.
         kind = ir.VectorType(I32, 8)
         both = fetched(kind), builder.bitcast(digits, kind)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numba.core import codegen, config
+from numba.extending import register_jitable
 
 _FEATURES = (
     codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -21,13 +22,33 @@ MASK = (1 << RADIX) - 1
 LIMB = np.dtype(np.int32 if NEON else np.int64)
 TABLE_LIMB = np.dtype(np.int64 if IFMA else np.int32)
 
-BLOCK = 5  # Limbs on each side of the square of products that is held in registers.
+BLOCK = 4 if AVX2 else 5  # Limbs in a block. The products of two blocks must fit the registers.
+# The sum of two blocks must still be a valid factor. A 32-bit multiplier has room in every limb;
+# IFMA has none, so there the last limb of each block is one bit short.
+SPARE_BITS = 1 if IFMA else 0
+BLOCK_BITS = BLOCK * RADIX - SPARE_BITS
 SLACK_BITS = 4  # R is at least 16 times the modulus.
 
 
 def size_for(bits: int) -> int:
     """Return the number of limbs, a whole number of blocks, for a modulus of this length."""
-    return -(-(bits + SLACK_BITS) // (RADIX * BLOCK)) * BLOCK
+    return -(-(bits + SLACK_BITS) // BLOCK_BITS) * BLOCK
 
 
-MAX_SIZE = size_for(4096)
+@register_jitable  # type: ignore[untyped-decorator]
+def bits_below(row: int) -> int:
+    """Limb number `row` has weight 2^bits_below(row)."""
+    return RADIX * row - SPARE_BITS * (row // BLOCK)
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def bits_in(row: int) -> int:
+    return RADIX - SPARE_BITS * (row % BLOCK == BLOCK - 1)
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def mask_of(row: int) -> int:
+    return MASK >> SPARE_BITS * (row % BLOCK == BLOCK - 1)
+
+
+MAX_SIZE = 2 * size_for(2048)  # Room for the largest n, or for a pair mod the square of its prime.

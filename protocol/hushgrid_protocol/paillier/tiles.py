@@ -2,12 +2,14 @@
 
 A tile is 2·BLOCK columns; column k has weight 2^(RADIX·k). IFMA gives the low and the high half
 of a product by separate instructions, and each half has its own sum, so that fewer of them wait
-for one another. `_Columns.multiply_add` is the only arithmetic that differs between CPUs.
+for one another. Columns wrap mod 2⁶⁴ on the way to their totals. With IFMA a total is signed,
+because carries within a block sum move value between columns; elsewhere it is never negative.
 """
 
 import itertools
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
@@ -15,20 +17,58 @@ from hushgrid_protocol.paillier.lanes import (
     VECTOR,
     call,
     constant,
+    emit_at,
     emit_load,
     emit_splat,
     emit_store,
     instruction,
     lanes_type,
 )
-from hushgrid_protocol.paillier.target import BLOCK, IFMA, MASK, RADIX
+from hushgrid_protocol.paillier.target import (
+    BLOCK,
+    IFMA,
+    LANES,
+    LIMB,
+    MASK,
+    RADIX,
+    SPARE_BITS,
+    bits_in,
+    mask_of,
+)
 
-_WIDTH = 2 * BLOCK
+WIDTH = 2 * BLOCK
 _ZERO = constant(0)
-_step = instruction(types.UniTuple(lanes_type, 2 * _WIDTH))
+_STORED = ir.VectorType(ir.IntType(8 * LIMB.itemsize), LANES)
+_IFMA_HALF = "llvm.x86.avx512.vpmadd52{}.uq.512"
+_step = instruction(types.UniTuple(lanes_type, 2 * WIDTH))
 
 # How many limb products one column can take, with room to spare for carries and addends.
-COLUMN_CAPACITY = 2000 if IFMA else 250
+COLUMN_CAPACITY = 400 if IFMA else 250
+
+
+def _block(builder: Any, number: Any, rows: int = BLOCK) -> list[Any]:
+    return [emit_load(builder, number, row) for row in range(rows)]
+
+
+def _narrowly(builder: Any, operation: Any, a: Any, b: Any) -> Any:
+    """Work at the width in which limbs are stored."""
+    return builder.zext(operation(builder.trunc(a, _STORED), builder.trunc(b, _STORED)), VECTOR)
+
+
+def _low_product(builder: Any, a: Any, b: Any) -> Any:
+    """Return a value whose low RADIX bits are those of a·b."""
+    if IFMA:
+        return call(builder, _IFMA_HALF.format("l"), VECTOR, _ZERO, a, b)
+    return _narrowly(builder, builder.mul, a, b)
+
+
+def _block_sum(builder: Any, first: Any, second: Any) -> list[Any]:
+    """Add two blocks, giving limbs that the multiplier takes whole."""
+    both = zip(_block(builder, first), _block(builder, second), strict=True)
+    sums = [_narrowly(builder, builder.add, a, b) for a, b in both]
+    for k in range(1, BLOCK if IFMA else 0):  # IFMA ignores the bit that is carried out.
+        sums[k] = builder.add(sums[k], builder.lshr(sums[k - 1], constant(RADIX)))
+    return sums
 
 
 class _Columns:
@@ -36,26 +76,27 @@ class _Columns:
 
     def __init__(self, builder: Any, tile: Any = None) -> None:
         self.builder = builder
-        sums = [_ZERO] * 2 * _WIDTH if tile is None else cgutils.unpack_tuple(builder, tile)
-        self.low = sums[:_WIDTH]
-        self.high = sums[_WIDTH:] if IFMA else [_ZERO] * _WIDTH
+        sums = [_ZERO] * 2 * WIDTH if tile is None else cgutils.unpack_tuple(builder, tile)
+        self.low = sums[:WIDTH]
+        self.high = sums[WIDTH:] if IFMA else [_ZERO] * WIDTH
 
     def tile(self) -> Any:
         return cgutils.pack_array(self.builder, self.low + self.high, VECTOR)
 
-    def block(self, number: Any) -> list[Any]:
-        return [emit_load(self.builder, number, row) for row in range(BLOCK)]
-
     def multiply_add(self, k: int, a: Any, b: Any) -> None:
-        """Add a·b to column k. Requires a, b < 2^RADIX."""
+        """Add a·b to column k. IFMA reads 52 bits of each factor, and other CPUs 32."""
         builder = self.builder
         if IFMA:
-            name = "llvm.x86.avx512.vpmadd52{}.uq.512"
-            self.low[k] = call(builder, name.format("l"), VECTOR, self.low[k], a, b)
-            self.high[k + 1] = call(builder, name.format("h"), VECTOR, self.high[k + 1], a, b)
-        else:  # The masks tell LLVM that a 32 × 32 → 64-bit multiply will do.
+            self.low[k] = call(builder, _IFMA_HALF.format("l"), VECTOR, self.low[k], a, b)
+            self.high[k + 1] = call(builder, _IFMA_HALF.format("h"), VECTOR, self.high[k + 1], a, b)
+        else:
             a, b = (builder.and_(factor, constant(0xFFFF_FFFF)) for factor in (a, b))
             self.add(k, builder.mul(a, b))
+
+    def plus_product(self, a: list[Any], b: list[Any]) -> Any:
+        for i, j in itertools.product(range(BLOCK), repeat=2):
+            self.multiply_add(i + j, a[i], b[j])
+        return self.tile()
 
     def add(self, k: int, value: Any) -> None:
         self.low[k] = self.builder.add(self.low[k], value)
@@ -67,15 +108,17 @@ class _Columns:
         self.low = [self.builder.add(value, value) for value in self.low]
         self.high = [self.builder.add(value, value) for value in self.high]
 
-    def carry(self, k: int) -> None:
-        """Leave one limb in column k, and move the rest up."""
-        total = self.total(k)
-        self.low[k], self.high[k] = self.builder.and_(total, constant(MASK)), _ZERO
-        self.add(k + 1, self.builder.lshr(total, constant(RADIX)))
+    def carry_from(self, k: int, total: Any) -> None:
+        """Add what lies above limb k to the next column, or to the next block's first."""
+        shift = self.builder.ashr if IFMA else self.builder.lshr
+        if k == BLOCK - 1:  # From here on, weights count from the next block.
+            upper = [self.total(j) for j in range(BLOCK, WIDTH)]
+            self.low[BLOCK:] = [self.builder.shl(value, constant(SPARE_BITS)) for value in upper]
+        self.add(k + 1, shift(total, constant(bits_in(k))))
 
     def upper_half(self) -> Any:
         upper = _Columns(self.builder)
-        upper.low[:BLOCK] = [self.total(k) for k in range(BLOCK, _WIDTH)]
+        upper.low[:BLOCK] = self.low[BLOCK:]
         return upper.tile()
 
 
@@ -86,9 +129,31 @@ def empty(builder: Any) -> Any:
 
 @_step
 def add_product(builder: Any, tile: Any, a: Any, b: Any) -> Any:
+    return _Columns(builder, tile).plus_product(_block(builder, a), _block(builder, b))
+
+
+@_step
+def add_product_of_sums(builder: Any, tile: Any, a: Any, b: Any, i: Any, j: Any) -> Any:
+    """Add (aᵢ + aⱼ)·(bᵢ + bⱼ), for the blocks that start at rows i and j."""
+    sums = (_block_sum(builder, emit_at(builder, x, i), emit_at(builder, x, j)) for x in (a, b))
+    return _Columns(builder, tile).plus_product(*sums)
+
+
+@instruction(types.void)
+def save_sum(builder: Any, out: Any, saved: Any, tile: Any) -> None:
+    """Set out = saved + tile. A saved tile is WIDTH rows of 64-bit columns."""
     columns = _Columns(builder, tile)
-    for (i, left), (j, right) in itertools.product(*map(enumerate, map(columns.block, (a, b)))):
-        columns.multiply_add(i + j, left, right)
+    for k, value in enumerate(_block(builder, saved, WIDTH if IFMA else WIDTH - 1)):
+        emit_store(builder, out, k, builder.add(value, columns.total(k)))
+
+
+@_step
+def add_difference(builder: Any, tile: Any, plus: Any, minus: Any, shift: Any) -> Any:
+    """Add 2^shift times the difference of two saved tiles."""
+    columns = _Columns(builder, tile)
+    for k in range(WIDTH if IFMA else WIDTH - 1):
+        difference = builder.sub(emit_load(builder, plus, k), emit_load(builder, minus, k))
+        columns.add(k, builder.shl(difference, emit_splat(builder, shift)))
     return columns.tile()
 
 
@@ -102,7 +167,7 @@ def doubled(builder: Any, tile: Any) -> Any:
 @_step
 def doubled_plus_square(builder: Any, tile: Any, a: Any) -> Any:
     columns = _Columns(builder, tile)
-    limbs = columns.block(a)
+    limbs = _block(builder, a)
     for i, j in itertools.combinations(range(BLOCK), 2):
         columns.multiply_add(i + j, limbs[i], limbs[j])
     columns.double()
@@ -114,7 +179,7 @@ def doubled_plus_square(builder: Any, tile: Any, a: Any) -> Any:
 @_step
 def add_block(builder: Any, tile: Any, a: Any) -> Any:
     columns = _Columns(builder, tile)
-    for k, limb in enumerate(columns.block(a)):
+    for k, limb in enumerate(_block(builder, a)):
         columns.add(k, limb)
     return columns.tile()
 
@@ -129,21 +194,13 @@ def add_carried(builder: Any, tile: Any, carried: Any) -> Any:
 
 
 @_step
-def relaxed(builder: Any, tile: Any) -> Any:
-    """The same value, with every column small again."""
-    columns = _Columns(builder, tile)
-    for k in reversed(range(_WIDTH - 1)):
-        columns.carry(k)
-    return columns.tile()
-
-
-@_step
 def write_block(builder: Any, tile: Any, out: Any) -> Any:
     """Store the low BLOCK limbs, and return the rest, shifted down."""
     columns = _Columns(builder, tile)
     for k in range(BLOCK):
-        columns.carry(k)
-        emit_store(builder, out, k, columns.low[k])
+        total = columns.total(k)
+        emit_store(builder, out, k, builder.and_(total, constant(mask_of(k))))
+        columns.carry_from(k, total)
     return columns.upper_half()
 
 
@@ -154,18 +211,17 @@ def cancel_block(builder: Any, tile: Any, quotient: Any, modulus: Any, inverse: 
     `inverse` is −1/modulus mod 2^RADIX. Only the modulus's lowest block is added here.
     """
     columns = _Columns(builder, tile)
-    limbs = columns.block(modulus)
+    limbs = _block(builder, modulus)
     for k in range(BLOCK):
         total = columns.total(k)
-        product = _Columns(builder)
-        product.multiply_add(0, total, inverse)  # Bits above RADIX cannot reach the low limb.
-        digit = product.low[0] if IFMA else builder.and_(product.low[0], constant(MASK))
+        digit = _low_product(builder, total, inverse)
+        whole = IFMA and bits_in(k) == RADIX
+        digit = digit if whole else builder.and_(digit, constant(mask_of(k)))
         emit_store(builder, quotient, k, digit)
         for j, limb in enumerate(limbs):
             columns.multiply_add(k + j, digit, limb)
-        # With IFMA the column is just rounded up, which need not wait for the digit.
-        cleared = builder.add(total, constant(MASK)) if IFMA else columns.total(k)
-        columns.add(k + 1, builder.lshr(cleared, constant(RADIX)))
+        # A whole IFMA column is just rounded up, which need not wait for the digit.
+        columns.carry_from(k, builder.add(total, constant(MASK)) if whole else columns.total(k))
     return columns.upper_half()
 
 
@@ -174,6 +230,6 @@ def take_block_where(builder: Any, tile: Any, a: Any, digits: Any, wanted: Any) 
     """Replace the low columns by a's limbs, in the lanes whose digit is `wanted`."""
     columns = _Columns(builder, tile)
     match = builder.icmp_unsigned("==", digits, emit_splat(builder, wanted))
-    for k, limb in enumerate(columns.block(a)):
+    for k, limb in enumerate(_block(builder, a)):
         columns.low[k] = builder.select(match, limb, columns.low[k])
     return columns.tile()

@@ -27,7 +27,7 @@ from hushgrid_protocol.paillier.lanes import (
     store,
     wide_numbers,
 )
-from hushgrid_protocol.paillier.target import LANES, MASK, RADIX
+from hushgrid_protocol.paillier.target import BLOCK, BLOCK_BITS, LANES, bits_below, bits_in, mask_of
 
 Bytes = NDArray[np.uint8]
 
@@ -82,24 +82,24 @@ def read(out: Pointer, rows: int, data: Pointer, index: Pointer, width: int) -> 
     words = wide_numbers(2)
     for word in range(0, width // 8, LANES):
         _read_words(at(words, word), data, index, width, width - 8 * (word + LANES))
-    for word in range(width // 8, rows * RADIX // 64 + 2):
+    for word in range(width // 8, bits_below(rows) // 64 + 2):
         store(words, word, splat(0))
     for row in range(rows):
-        word, shift = row * RADIX >> 6, row * RADIX & 63
+        word, shift = bits_below(row) >> 6, bits_below(row) & 63
         above = (load(words, word + 1) << 1) << (63 - shift)
-        store(out, row, ((load(words, word) >> shift) | above) & MASK)
+        store(out, row, ((load(words, word) >> shift) | above) & mask_of(row))
 
 
 @routine
 def write(data: Pointer, index: Pointer, width: int, value: Pointer) -> None:
     """Write a value below 256^width. Lanes with the same index must hold the same value."""
     words, pending = wide_numbers(2), splat(0)
-    for row in range(-(-8 * width // RADIX)):
-        word, shift = row * RADIX >> 6, row * RADIX & 63
+    for row in range(-(-8 * width // BLOCK_BITS) * BLOCK):
+        word, shift = bits_below(row) >> 6, bits_below(row) & 63
         limb = load(value, row)
         pending = pending | (limb << shift)
         store(words, word, pending)
-        if shift + RADIX >= 64:
+        if shift + bits_in(row) >= 64:
             pending = limb >> (64 - shift)
     for word in range(0, width // 8, LANES):
         _write_words(at(words, word), data, index, width, width - 8 * (word + LANES))
