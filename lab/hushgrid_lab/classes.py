@@ -149,7 +149,7 @@ def _recommend(
         return [noise for noise in noises if _error(settings, noise, mean_w) <= max_error]
 
     if not (choices := affordable(floor.mechanism)):
-        return floor, "Use is low, so the floor's noise already passes the error target."
+        return floor, "Use is low, so the floor's noise already exceeds the error target."
     if step_w is None:
         strongest = (affordable("gaussian") or choices)[0]
         return strongest, "Absence shows clearly, so it gets all the noise that the target allows."

@@ -8,7 +8,7 @@ import tomli_w
 from hushgrid_lab.classes import ClassStudy, chance_of_nearest
 from hushgrid_operator.ledger import load_epsilon
 from hushgrid_operator.ledger.words import TextTable, format_epsilon
-from hushgrid_operator.pages import Block, Code, Figure, Note, Row, Section, Table, write_page
+from hushgrid_operator.pages import Block, Cell, Code, Figure, Note, Row, Section, Table, write_page
 from hushgrid_protocol.classes import CLASS_EPSILON, FACTORS
 from hushgrid_protocol.tables import write_csv
 from hushgrid_protocol.units import DAY_S
@@ -99,7 +99,7 @@ def _scatter(study: ClassStudy, across: str, up: str) -> Figure:
     return Figure(traces, axes)
 
 
-def write_classes(study: ClassStudy, folder: Path) -> None:
+def write_classes(study: ClassStudy, folder: Path, *, synthetic: bool = False) -> None:
     """Write classes.toml, which can be published, and a page and a table of the sample."""
     found, names = summary(study), study.classes.names
     folder.mkdir(parents=True, exist_ok=True)
@@ -112,7 +112,7 @@ def write_classes(study: ClassStudy, folder: Path) -> None:
     rows = ([meter, names[index], *factors] for meter, index, factors in homes)
     write_csv(folder / "classes.csv", ["meter", "class", *FACTORS], rows)
     advice = recommendations(found)
-    centres = [[entry.name, *entry.centre] for entry in study.classes.classes]
+    centres: list[list[Cell]] = [[entry.name, *entry.centre] for entry in study.classes.classes]
     blocks: list[Block] = [
         *(Note(warning, "warn") for warning in found["warnings"]),
         Section(advice.title, [Table(advice.columns, advice.rows, advice.caption)]),
@@ -134,5 +134,5 @@ def write_classes(study: ClassStudy, folder: Path) -> None:
             ],
         ),
     ]
-    lead = f"{len(names)} classes, fitted on {found['homes']:,} homes."
+    lead = f"{len(names)} classes, fitted on {found['homes']:,} {'synthetic ' * synthetic}homes."
     write_page(folder / "classes.html", "Privacy classes", blocks, lead)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from hushgrid_meter.noise import exponential_mechanism
 from hushgrid_meter.readings import Block
 from hushgrid_protocol.classes import CLASS_EPSILON, FACTORS, Classes
+from hushgrid_protocol.mechanism import Noise
 from hushgrid_protocol.profile import wall_clock_s
 from hushgrid_protocol.units import DAY_S, HOUR_S
 
@@ -75,13 +76,19 @@ def nearest_class(classes: Classes, factors: Floats) -> NDArray[np.intp]:
     return np.asarray((offsets**2).sum(axis=2).argmin(axis=1))
 
 
-def choose_classes(classes: Classes, block: Block, zone: ZoneInfo) -> list[str]:
+def choose_classes(
+    classes: Classes, block: Block, zone: ZoneInfo, floor: Noise | None = None
+) -> list[str]:
     """Choose each row's class with the exponential mechanism. Store it: each call costs ε again.
 
     Factors such as the peak have no useful sensitivity, so the score is 1 for the nearest class
-    and 0 for the others. A choice then costs `CLASS_EPSILON` whatever the home or the centres.
+    and 0 for the others. A choice then costs `CLASS_EPSILON` whatever the home or the centres,
+    or the ε of the meter's `floor` if that is less.
     """
     nearest = nearest_class(classes, sensitivity_factors(block, zone))
     names = classes.names
     scores = np.eye(len(names), dtype=np.int64)[nearest]
-    return [names[index] for index in exponential_mechanism(scores, Fraction(1, CLASS_EPSILON))]
+    epsilon = Fraction(CLASS_EPSILON)
+    if floor:
+        epsilon = min(epsilon, floor.epsilon)
+    return [names[index] for index in exponential_mechanism(scores, 1 / epsilon)]

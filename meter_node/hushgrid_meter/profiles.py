@@ -61,8 +61,8 @@ class Profiles:
         self._kind = np.array([kinds.setdefault(noise, len(kinds)) for noise in noises], np.int64)
         self._scales_wh = [noise.laplace_scale_wh(settings.interval_s) for noise in kinds]
         shape = (len(noises), 0 if share == "none" else slots_per_day(settings.interval_s))
-        self._sums_wh = np.zeros(shape, np.int64)
-        self._covered_s = np.zeros(shape, np.int32)
+        self._sums_wh = np.zeros(shape, np.int64, order="F")  # Readings arrive a slot at a time.
+        self._covered_s = np.zeros(shape, np.int32, order="F")
         self._added_until_s = self._labelled_until_s = _NEVER_S
         self.centres: Centres | None = None
 
@@ -140,14 +140,17 @@ class Profiles:
         return b"".join((header, centres, *(array.tobytes() for array in arrays)))
 
     def restore(self, data: bytes) -> None:
-        """Resume from `to_bytes`. Sums kept for other slots were never shared, and are dropped."""
+        """Resume from `to_bytes`, even if rows have been appended since.
+
+        If τ has changed the slots, the stored sums are dropped. They were never shared.
+        """
         if data[:1] != bytes([_FORMAT]) or len(data) < _HEADER.size:
             raise InputError("the stored profile is damaged, or from a later release of hushgrid")
         _, rows, slots, centres_size, added_until_s, labelled_until_s = _HEADER.unpack_from(data)
         offset, cells = _HEADER.size + centres_size, rows * slots
         if len(data) != offset + 12 * cells:
             raise InputError("the stored profile is damaged: its length is wrong")
-        if rows != len(self._kind):
+        if rows > len(self._kind):
             raise InputError(f"the stored profiles are for {rows} meters, not {len(self._kind)}")
         if centres_size:
             try:
@@ -156,8 +159,8 @@ class Profiles:
                 raise InputError("the stored profile is damaged: its centres are invalid") from None
         self._added_until_s, self._labelled_until_s = added_until_s, labelled_until_s
         if slots == self._sums_wh.shape[1]:
-            self._sums_wh.flat = np.frombuffer(data, "<i8", cells, offset)
-            self._covered_s.flat = np.frombuffer(data, "<i4", cells, offset + 8 * cells)
+            self._sums_wh.flat[:cells] = np.frombuffer(data, "<i8", cells, offset)
+            self._covered_s.flat[:cells] = np.frombuffer(data, "<i4", cells, offset + 8 * cells)
 
 
 def _profiles(

@@ -103,7 +103,7 @@ class Noise(BaseModel):
         full = self.scale_wh(interval_s)
         if self.shares(alpha) == 1:
             return full
-        return _round_up(math.sqrt(max(full**2 / alpha, ROUNDING_VARIANCE)))
+        return _round_up(math.sqrt(max(float(full**2 / alpha), ROUNDING_VARIANCE)))
 
     @overload
     def sum_sd_wh(self, interval_s: int, alpha: int, readings: float) -> float: ...

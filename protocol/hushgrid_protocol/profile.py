@@ -7,7 +7,6 @@ the local day. A label's slots are the version of the centres, then the index of
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -17,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from hushgrid_protocol.errors import InvalidMessage, Reason
 from hushgrid_protocol.mechanism import Noise
+from hushgrid_protocol.tariffs.lookup import utc_offsets_s
 from hushgrid_protocol.units import DAY_S, HOUR_S, MINUTE_S, round_up
 
 Share = Literal["profile", "label", "none"]
@@ -44,8 +44,7 @@ def slots_per_day(interval_s: int) -> int:
 
 def wall_clock_s(times_s: NDArray[np.int64], zone: ZoneInfo) -> NDArray[np.int64]:
     """Return instants as seconds since 1970 on the local wall clock."""
-    offsets = [datetime.fromtimestamp(time_s, zone).utcoffset() for time_s in times_s.tolist()]
-    return times_s + np.array(offsets, "timedelta64[s]").astype(np.int64)
+    return times_s + utc_offsets_s(times_s, zone)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +61,7 @@ def decode_profile(slots: Sequence[int], interval_s: int, noise: Noise) -> Profi
         raise InvalidMessage(Reason.MALFORMED)
     covered_s, *sums_wh = slots
     # Evening out a slot that holds a single reading multiplies its noise too.
-    noise_wh = 100 * noise.laplace_scale_wh(interval_s) * max(1, covered_s // interval_s)
+    noise_wh = math.ceil(100 * noise.laplace_scale_wh(interval_s)) * max(1, covered_s // interval_s)
     if max(map(abs, sums_wh)) > min(MAX_POWER_W * covered_s // HOUR_S + noise_wh, MAX_SLOT_VALUE):
         raise InvalidMessage(Reason.MALFORMED)
     return Profile(covered_s / slot_width_s(interval_s), np.array(sums_wh, np.int64))

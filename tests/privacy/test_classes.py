@@ -115,6 +115,8 @@ def test_meters_mostly_choose_their_nearest_class(study):
     ]
     right = np.mean(nearest == choose_classes(study.classes, block, UTC))
     assert right == pytest.approx(chance_of_nearest(3), abs=0.035)
+    cautious = choose_classes(study.classes, block, UTC, floor=Noise(epsilon="0.001"))
+    assert np.mean(nearest == cautious) == pytest.approx(1 / 3, abs=0.04)
 
 
 @pytest.mark.parametrize(

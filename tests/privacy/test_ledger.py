@@ -76,7 +76,7 @@ def test_wide_noise_counted_in_coarse_units_is_still_an_upper_bound(sensitivity_
     polya = stats.nbinom.pmf(np.arange(60_000), 20, -math.expm1(-1 / noise.scale_wh(900)))
     pmf = np.fft.irfft(abs(np.fft.rfft(polya, 2**17)) ** 2).clip(0)
     exact = brute_epsilon(np.fft.fftshift(pmf), [noise.sensitivity_wh(900)])
-    assert exact <= load_epsilon(settings, noise, 1) <= 1.05 * exact
+    assert exact <= load_epsilon(settings, noise, 1) <= 1.02 * exact + 0.003
 
 
 def test_the_bound_for_years_of_windows_is_just_above_the_convolved_one(monkeypatch):

@@ -149,6 +149,16 @@ def test_a_meter_that_has_not_opted_in_keeps_and_sends_nothing():
     assert channel.to_bytes() == empty
 
 
+def test_a_fleet_may_grow_between_restarts_but_not_shrink():
+    before, after = profiles(noises=[EXACT] * 2), profiles(noises=[EXACT] * 3)
+    before.add(readings("2024-06-03", 1, rows=2))
+    after.restore(before.to_bytes())
+    reports = everything(after, readings("2024-06-04", 1, rows=3))
+    assert [report.slots[1] for report in reports] == [400, 400, 200]
+    with pytest.raises(InputError, match="3 meters, not 2"):
+        before.restore(after.to_bytes())
+
+
 def test_state_of_format_1_opens():
     header = "01 01000000 01 00000000 0004e06500000000 00000000000000c0"
     channel = profiles(interval_s=DAY_S)

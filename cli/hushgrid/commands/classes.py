@@ -14,7 +14,7 @@ from hushgrid_protocol.units import MINUTE_S, round_up
 def run(
     *,
     files: Files = None,
-    out: Out = Path("hushgrid-classes"),
+    out: Out = Path("out/classes"),
     k: Annotated[
         int | None, typer.Option("--k", min=1, help="How many classes. [default: 3 or 2]")
     ] = None,
@@ -40,7 +40,7 @@ def run(
     interval_s = round_up(15 * MINUTE_S, source.step_s)
     settings = floor.settings(interval_s, timezone=homes.timezone or "UTC")
     study = fit_classes(source, settings, k=k, max_error=max_error, seed=homes.seed)
-    write_classes(study, out)
+    write_classes(study, out, synthetic=not files)
     found = summary(study)
     if json:
         print_json(found | {"synthetic": not files, "file": str(out / "classes.toml")})

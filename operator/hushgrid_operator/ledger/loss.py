@@ -130,8 +130,9 @@ def _composed(noise: LaplaceNoise, shift_wh: int, count: int) -> Any:
 def _chernoff_epsilon(losses: Floats, weights: Floats, count: int, delta: float) -> float:
     """Return a total loss that is passed with probability at most `delta`."""
     worst = float(losses.max())
+    orders: list[float] = (np.geomspace(1e-6, 10, 100) / worst).tolist()
     return min(
         count * (worst + math.log(weights @ np.exp(order * (losses - worst))) / order)
         - math.log(delta) / order
-        for order in (np.geomspace(1e-6, 10, 100) / worst).tolist()
+        for order in orders
     )
