@@ -129,6 +129,8 @@ def test_the_repeated_hour_is_priced_only_as_often_as_it_is_listed(tariff_of, pa
         (PRICES, None, "--timezone"),
         (PRICES.replace(" (p/kWh)", ""), "UTC", "--price-unit"),
         (PRICES.replace("p/kWh", "c/kWh"), "UTC", "--currency"),
+        (PRICES.replace("price (p/kWh)", "kWh"), "UTC", "--price-unit"),
+        (PRICES.replace("Export price (p/kWh)", "Standing charge"), "UTC", "'Standing charge"),
         (PRICES.replace("-1.5", "cheap"), "UTC", "line 3"),
         (PRICES + "14/07/2024 00:00,14/07/2024 00:30,7,0", "UTC", "line 4.*another price"),
         (PRICES + "14/07/2054 00:00,14/07/2054 00:30,7,0", "UTC", "mistyped"),

@@ -134,10 +134,8 @@ class Settlement:
         )
         # Unpriced energy counts towards the total only if a price of zero would not single it out.
         unpriced = held.get(UNPRICED)
-        if unpriced and quote.unpriced_s == _covered_s(unpriced) < self.min_coverage_s:
-            sides = quote.sides[: 2 if register[EXPORT_WH] else 1]
-            hidden = all(side.spread and side.spread_with_unpriced for side in sides)
-            if hidden and (register[EXPORT_WH] or not unpriced[EXPORT_WH]):
-                _move(unpriced, register)
+        hidden = all(side.spread and side.spread_with_unpriced for side in quote.sides)
+        if unpriced and hidden and quote.unpriced_s == _covered_s(unpriced) < self.min_coverage_s:
+            _move(unpriced, register)
         kind = COST if self._passes(own_wh, quote) else COST_AT_LOWEST
         return self._take(register, NO_VERSION, kind, credit_minor, cost_minor)

@@ -54,11 +54,12 @@ def _tiers(
         yield band.name, energy_wh, band.import_per_kwh
         return
     times = {"period": Fraction(1), "day": Fraction(length[0]), "month": length[1]}
-    limits = [min(_exact(tier.above_kwh) * 1000 * times[tier.per], total_wh) for tier in band.tiers]
+    total = Fraction(total_wh)
+    limits = [min(_exact(tier.above_kwh) * 1000 * times[tier.per], total) for tier in band.tiers]
     prices = [band.import_per_kwh, *(tier.import_per_kwh for tier in band.tiers)]
-    for index, (low, high) in enumerate(pairwise([0, *limits, total_wh])):
+    for index, (low, high) in enumerate(pairwise([Fraction(0), *limits, total])):
         if high > low:
-            share_wh = Fraction((high - low) * energy_wh, total_wh)
+            share_wh = (high - low) * energy_wh / total
             yield f"{band.name}, tier {index + 1}", share_wh, prices[index]
 
 

@@ -24,8 +24,9 @@ _COLUMNS = {
     "import": ["*import*", "value inc vat", "price*", "*price*", "*rate*", "*kwh*", "*mwh*"],
     "export": ["*export*"],
     "band": ["tariff", "tariff band", "price band", "band name"],
+    "other charge": ["*standing*", "*demand*"],
 }
-_SYMBOLS = {"£": " gbp ", "€": " eur ", "¢": " c ", "$": " dollar "}
+_SYMBOLS = {"£": " gbp ", "€": " eur ", "¢": " c ", "/": " per "}
 _HUNDREDTHS = {"p", "pence", "c", "ct", "cent", "cents", "ore", "øre", "rp"}
 _CURRENCIES = {"GBP", "EUR", "USD", "AUD", "CAD", "NZD", "CHF", "SEK", "NOK", "DKK", "PLN", "CZK"}
 _T = TypeVar("_T")
@@ -40,12 +41,12 @@ def _unit(text: str, currency: str | None) -> _Unit | None:
     """Find a unit such as `p/kWh` or `EUR per MWh` in a heading."""
     if name_key(text) == "valueincvat":  # The name in Octopus's API.
         text = "p/kWh"
-    text = re.sub(r"(?i)[km]wh", lambda energy: f" {energy[0].lower()} ", text)
+    text = re.sub(r"(?i)([km]) ?wh", lambda energy: f" {energy[1].lower()}wh ", text)
     text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).translate(str.maketrans(_SYMBOLS))
     found = set(words(text).split())
-    if not found & {"kwh", "mwh"}:
-        return None
     codes = {word.upper() for word in found} & {*_CURRENCIES, currency}
+    if not (found & {"kwh", "mwh"} and (codes or found & {"per", *_HUNDREDTHS})):
+        return None
     named = "GBP" if found & {"p", "pence"} else min(filter(None, codes), default=None)
     divisor = (100 if found & _HUNDREDTHS else 1) * (1000 if "mwh" in found else 1)
     return _Unit(named, Decimal(1) / divisor)
@@ -56,6 +57,8 @@ def _read(path: Path) -> Table:
     table = read_table(path, _COLUMNS, optional=optional, max_bytes=_MAX_BYTES)
     if not 0 < len(table.rows) <= MAX_STEPS:
         raise InputError(f"{path} has {len(table.rows)} rows; a tariff has 1 to {MAX_STEPS:,}")
+    if other := table.headers.get("other charge"):
+        raise InputError(f"{path}: the column {other!r} is a charge that a table cannot price")
     first = try_stamp(table.rows[0].cells["from"])
     if "date" in table.headers and first and first.day is None:
         for row in table.rows:
@@ -110,6 +113,8 @@ def _grid(
             f"{table.path} needs over {MAX_STEPS:,} steps, or steps under a minute; "
             "look for a mistyped time, or split it into versions"
         )
+    if all(value is None for value in values):
+        raise InputError(f"{table.path} has no row with a price or band")
     if sum(ends_s) - sum(starts_s) > 4 * MAX_STEPS * step_s:
         raise InputError(f"{table.path} has periods that overlap")
     grid: list[_T | None] = [None] * steps

@@ -160,7 +160,10 @@ def _by_table(file: _File, path: Path, zone: ZoneInfo | None) -> dict[str, Any]:
 def read_toml(document: str | dict[str, Any], path: Path, zone: ZoneInfo | None) -> Tariff:
     """Read the text of the file at `path`, or its parsed form."""
     if isinstance(document, str):
-        document = tomllib.loads(document, parse_float=Decimal)
+        try:
+            document = tomllib.loads(document, parse_float=Decimal)
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"it is not TOML: {error}") from None
     file = _File.model_validate(document)
     terms = dict(file.model_extra or {})
     known = set(Tariff.model_fields) - {"bands", "rules", "prices"}
@@ -172,6 +175,6 @@ def read_toml(document: str | dict[str, Any], path: Path, zone: ZoneInfo | None)
     energy = (
         _by_table(file, path.parent / file.schedule, zone) if file.schedule else _by_clock(file)
     )
-    if "currency" not in terms | energy:
-        raise InputError('name the currency: currency = "GBP", or --currency GBP for a CSV')
+    if not re.fullmatch("[A-Z]{3}", (terms | energy).get("currency", "")):
+        raise InputError('give an ISO 4217 code: currency = "GBP", or --currency GBP for a CSV')
     return Tariff.model_validate(terms | energy)

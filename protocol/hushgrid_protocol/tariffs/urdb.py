@@ -106,7 +106,10 @@ def _rules(record: _Record) -> tuple[Rule, ...]:
 
 def read_urdb(text: str) -> Tariff:
     """Read one record, bare or as the API returns it."""
-    found = json.loads(text, parse_float=Decimal)
+    try:
+        found = json.loads(text, parse_float=Decimal)
+    except json.JSONDecodeError as error:
+        raise InputError(f"it is not JSON: {error}") from None
     found = found.get("items", found) if isinstance(found, dict) else found
     records = found if isinstance(found, list) else [found]
     if len(records) != 1 or not isinstance(records[0], dict):
