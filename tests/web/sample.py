@@ -1,5 +1,7 @@
 """Synthetic records, of the kinds that the operator stores."""
 
+import time
+
 import numpy as np
 
 from hushgrid_operator.billing import Bill, Line
@@ -22,7 +24,9 @@ from hushgrid_protocol.units import DAY_S, parse_time_s
 START_S = parse_time_s("2026-03-01")
 SIGMA_S = 1800
 SIZE = 50
+BEGAN_US = time.time_ns() // 1000
 ODD_NAMES = ("<script>window.hit = 1</script>", "=1+1", '"><img src=x onerror=hit=1>', "Straße 5%")
+TARIFF = DEFAULT_TARIFF.model_copy(update={"name": ODD_NAMES[0]})
 
 
 def members(groups):
@@ -34,7 +38,7 @@ def members(groups):
 def window(group, step, energy_wh, absent=(), status=Status.RELEASED, epoch=1, noise_sd_wh=1768.0):
     start_s, present = START_S + step * SIGMA_S, SIZE - len(absent)
     bits = (1 << SIZE) - 1 - sum(1 << position for position in absent)
-    received_us = 1_700_000_000_000_000 + step * 1_000_000 + group * 400
+    received_us = BEGAN_US - 5000 - group
     return Window(
         epoch, group, start_s, start_s + SIGMA_S, status, present, 2 * present, 2 * SIZE,
         energy_wh if status == Status.RELEASED else None, noise_sd_wh, bits.to_bytes(7, "little"),
@@ -70,7 +74,7 @@ def fill(store, groups, steps):
     """
     random, middle, count = np.random.default_rng(0), steps // 2, groups * SIZE
     store.add_epoch(1, START_S, SIGMA_S, members(groups))
-    store.add_tariff(TariffVersion(1, 0, DEFAULT_TARIFF.model_copy(update={"name": ODD_NAMES[0]})))
+    store.add_tariff(TariffVersion(1, 0, TARIFF))
     released, batch = 0, []
     for step in (step for step in range(steps) if step not in (middle + 6, middle + 7)):
         sums = random.normal(SIZE * home_wh(step % 48 / 2), 2000, groups).astype(int).tolist()

@@ -31,7 +31,10 @@ def tag(name: str, /, *content: object, **attributes: object) -> Markup:
         for key, value in attributes.items()
         if value is not None
     )
-    return Markup("<{0}{1}>{2}</{0}>").format(name, pairs, Markup().join(content))  # type: ignore[arg-type]
+    inside = Markup().join(content)  # type: ignore[arg-type]
+    return Markup("<{0}{1}>" if name == "input" else "<{0}{1}>{2}</{0}>").format(
+        name, pairs, inside
+    )
 
 
 def render(blocks: Iterable[Block]) -> Markup:

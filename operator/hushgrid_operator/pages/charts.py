@@ -132,7 +132,7 @@ def completeness_chart(
                 "y": share.round(5),
                 "offset": 0,
                 "width": widths_s * 1000,
-                "marker": {"color": f"var(--{colour})", "line": {"width": 0}},
+                "marker": {"color": f"var(--{colour})/65", "line": {"width": 0}},
                 "hovertemplate": "%{y:.2%}",
             }
         )

@@ -1,6 +1,6 @@
 """Reading bills, their totals by period, and refusals of tariffs."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from hushgrid_operator.store.core import Listing, Store
 from hushgrid_operator.store.roster import name_of
-from hushgrid_operator.store.schema import bill_totals, bills, refusals
+from hushgrid_operator.store.schema import bill_totals, bills, refusals, tariffs
+from hushgrid_protocol.periods import period_around
 from hushgrid_protocol.tariffs.money import format_units, minor_digits
 
 REFUSALS = Listing(sa.select(refusals, name_of(refusals.c.meter)), list(refusals.primary_key))
@@ -26,11 +27,22 @@ class PeriodTotal(NamedTuple):
     export_wh: int
 
 
-def bill_listing(period_s: int | None = None, meter: int | None = None) -> Listing:
+def period_of(store: Store, unix_s: int | None) -> int | None:
+    """Return the start of the billing period around a time, if one is given."""
+    if unix_s is None:
+        return None
+    return period_around(unix_s, store.settings.billing_period, store.settings.zone)[0]
+
+
+def bill_listing(
+    period_s: int | None = None, meter: int | None = None, stamp_s: int | None = None
+) -> Listing:
     """List bills by meter and time. In a whole period's listing, incomplete bills come first."""
     query, keys = sa.select(bills, name_of(bills.c.meter)), list(bills.primary_key)
     if period_s is not None:
         query = query.where(bills.c.period_s == period_s)
+    if stamp_s is not None:
+        query = query.where(bills.c.stamp_s == stamp_s)
     if meter is not None:
         return Listing(query.where(bills.c.meter == meter), keys)
     return Listing(query, keys if period_s is None else [bills.c.complete, *keys])
@@ -59,6 +71,12 @@ def amounts(store: Store, total: PeriodTotal) -> tuple[NDArray[np.float64], NDAr
     code = int.from_bytes(total.currency.encode())
     minor, counts = store.columns(query.where(t.currency == code))
     return minor / 10 ** minor_digits(total.currency), counts
+
+
+def tariff_rows(store: Store) -> list[Any]:
+    """List the tariff's versions without their prices, which can run to megabytes."""
+    t = tariffs.c
+    return store.rows(sa.select(t.version, t.effective_s, t.name, t.currency).order_by(t.version))
 
 
 def refusal_counts(store: Store) -> dict[int, int]:

@@ -153,12 +153,15 @@ class Store:
                 writes.roster(writer, number, ordered, classes or {})
 
     def add_tariff(self, version: TariffVersion) -> None:
-        row = version.number, version.effective_s, _TARIFF.dump_json(version).decode()
+        tariff, document = version.tariff, _TARIFF.dump_json(version).decode()
+        row = version.number, version.effective_s, tariff.name, tariff.currency, document
         with self._writing() as writer:
             writer.insert(schema.tariffs, [row])
 
-    def tariffs(self) -> list[TariffVersion]:
+    def tariffs(self, only: int | None = None) -> list[TariffVersion]:
         query = sa.select(schema.tariffs.c.document).order_by(schema.tariffs.c.version)
+        if only is not None:
+            query = query.where(schema.tariffs.c.version == only)
         return [_TARIFF.validate_json(document) for (document,) in self.rows(query)]
 
     def save_clustering(

@@ -7,22 +7,23 @@ import numpy as np
 from hushgrid_operator.store.bills import bill_listing
 from hushgrid_operator.store.core import Store
 from hushgrid_operator.store.homes import cluster_listing
-from hushgrid_operator.store.roster import Silence, group_listing, meter_listing
+from hushgrid_operator.store.roster import group_listing, meter_listing, silence
 from hushgrid_operator.store.schema import bills
 from hushgrid_operator.store.series import FOREVER_S, spans
-from hushgrid_operator.store.windows import current_epoch
 from hushgrid_protocol.units import format_time
 
 Export = tuple[Sequence[str], Iterator[Sequence[object]]]
 
 
-def load_table(store: Store, start_s: int = 0, end_s: int = FOREVER_S) -> Export:
+def load_table(
+    store: Store, start_s: int = 0, end_s: int = FOREVER_S, only_group: int | None = None
+) -> Export:
     """One row for each release. Its estimate draws on the windows on both sides."""
 
     def rows() -> Iterator[Sequence[object]]:
         for span in spans(store, start_s, end_s, past_only=False):
             times: list[str] = []
-            for group in store.stream(group_listing(span.epoch.number)):
+            for group in store.stream(group_listing(span.epoch.number, only_group)):
                 s, meters = span.of_group(group.group, group.size)
                 times = times or [format_time(int(start_s)) for start_s in s.starts_s]
                 at = np.flatnonzero(s.readings)
@@ -69,12 +70,10 @@ def groups_table(store: Store) -> Export:
 
 def silent_table(store: Store) -> Export:
     def rows() -> Iterator[Sequence[object]]:
-        epoch = current_epoch(store)
-        if epoch is None or epoch.newest_s is None:
+        if (found := silence(store)) is None:
             return
-        silence = Silence(store, epoch)
-        for first in range(0, len(silence.meters), 1000):
-            for m in silence.describe(silence.meters[first : first + 1000]):
+        for first in range(0, len(found.meters), 1000):
+            for m in found.describe(found.meters[first : first + 1000]):
                 heard = None if m.last_heard_s is None else format_time(m.last_heard_s)
                 yield m.name, m.feeder, m.group, "true" if m.group_held else "false", heard
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from hushgrid_operator.store.core import Listing, Store
 from hushgrid_operator.store.schema import group_clusters, groups, meters, totals, windows
+from hushgrid_operator.store.windows import current_epoch
 from hushgrid_protocol.units import HOUR_S, WEEK_S
 
 _MOST_LOOKBACK = 400  # Windows searched for when a silent meter was last heard.
@@ -70,7 +71,7 @@ class Silence:
         self._windows = sa.select(windows.c.group, windows.c.delivered).where(
             windows.c.epoch == epoch.number
         )
-        self._epoch = epoch
+        self.epoch = epoch
         count = min(max(2 * HOUR_S // epoch.sigma_s, 2), 4)
         self.since_s = max(epoch.newest_s - (count - 1) * epoch.sigma_s, epoch.start_s)
         heard: dict[int, int] = {}
@@ -89,7 +90,7 @@ class Silence:
 
     def describe(self, numbers: Sequence[int]) -> list[SilentMeter]:
         """Name some of the silent meters, and look up to a week back for when each was heard."""
-        epoch, t = self._epoch, totals.c
+        epoch, t = self.epoch, totals.c
         earliest_s = self.since_s - min(WEEK_S, _MOST_LOOKBACK * epoch.sigma_s)
         query = sa.select(t.start_s).distinct().order_by(t.start_s.desc())
         query = query.where(t.epoch == epoch.number, t.start_s.between(earliest_s, self.since_s))
@@ -114,3 +115,9 @@ class Silence:
             state = group in self.held_groups, heard_s.get(row.meter)
             described.append(SilentMeter(row.meter, row.name, row.feeder, group, *state))
         return described
+
+
+def silence(store: Store) -> Silence | None:
+    """Find the silent meters, unless no window has come yet."""
+    epoch = current_epoch(store)
+    return Silence(store, epoch) if epoch and epoch.newest_s is not None else None

@@ -50,7 +50,9 @@ totals = _table(
 lost = _table("lost", "start_s end_s shard")
 tallies = _table("tallies", "shard", "serial now_s", readings=sa.Text, dropped=sa.Text)
 
-tariffs = _table("tariffs", "version", "effective_s", wide=True, document=sa.Text)
+tariffs = _table(
+    "tariffs", "version", "effective_s", wide=True, name=sa.Text, currency=sa.Text, document=sa.Text
+)
 refusals = _table("refusals", "version meter stamp_s", reason=sa.Text)
 bills = _table(
     "bills", "meter stamp_s",

@@ -92,7 +92,7 @@ def profiles(writer: Writer, records: Sequence[Profile]) -> None:
 
 
 def tallies(writer: Writer, records: Sequence[Tally]) -> None:
-    latest = {t.shard: t for t in sorted(records[::-1], key=attrgetter("serial"))}
+    latest = {t.shard: t for t in sorted(records, key=lambda t: -t.serial)[::-1]}
     rows = [
         (t.shard, t.serial, t.now_s, json.dumps(dict(t.readings)), json.dumps(dict(t.dropped)))
         for t in latest.values()

@@ -19,7 +19,7 @@ _KEYS_AND_COLUMNS = {
     "variance_wh2:real",
     "lost": "start_s end_s shard |",
     "tallies": "shard | serial now_s readings:text dropped:text",
-    "tariffs": "version | effective_s document:text",
+    "tariffs": "version | effective_s name:text currency:text document:text",
     "refusals": "version meter stamp_s | reason:text",
     "bills": "meter stamp_s | period_s complete period_start_s period_end_s import_wh export_wh "
     "amount:text currency:text document:text",
