@@ -46,3 +46,11 @@ def hushgrid():
         return done
 
     return run
+
+
+@pytest.fixture
+def mosquitto(program, tmp_path):
+    from brokers import Mosquitto
+
+    with Mosquitto(program("mosquitto"), tmp_path) as broker:
+        yield broker

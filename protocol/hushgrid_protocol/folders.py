@@ -5,8 +5,15 @@ from pathlib import Path
 
 from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.keys import Identity
+from hushgrid_protocol.notices import TARIFF, encode_notice
 from hushgrid_protocol.roster import Epoch
+from hushgrid_protocol.storage import Document
+from hushgrid_protocol.tariffs import TariffVersion
 from hushgrid_protocol.terms import Deployment
+
+
+class _StoredTariff(Document):
+    version: TariffVersion
 
 
 class Folder:
@@ -16,6 +23,7 @@ class Folder:
         self.path = path
         self.identity_file = path / "identity.key"
         self.deployment_file = path / "deployment.json"
+        self.lock_file = path / "service.lock"
 
     def existing(self, file: Path) -> Path:
         if not file.exists():
@@ -41,3 +49,16 @@ class Folder:
         while (file := self.epoch_file(number := number + 1)).exists():
             epochs.append(Epoch(file))
         return epochs
+
+    def _tariff_file(self, number: int) -> Path:
+        return self.path / "tariffs" / f"{number:05}.json"
+
+    def add_tariff(self, version: TariffVersion) -> None:
+        encode_notice(TARIFF, version)  # Refuses one that could not be published.
+        _StoredTariff(version=version).write(self._tariff_file(version.number))
+
+    def tariffs_after(self, number: int = 0) -> list[TariffVersion]:
+        versions = []
+        while (file := self._tariff_file(number := number + 1)).exists():
+            versions.append(_StoredTariff.read(file).version)
+        return versions

@@ -7,8 +7,9 @@ import socket
 import ssl
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import NamedTuple, Self
 from urllib.parse import unquote, urlsplit
 
@@ -57,7 +58,7 @@ class Delivery(NamedTuple):
 
     payloads: Sequence[bytes] = ()
     arrived_s: Sequence[float] = ()
-    dropped: Counter[Reason] = Counter()
+    dropped: Mapping[Reason, int] = MappingProxyType({})
     connected: bool = True
 
 
@@ -156,7 +157,7 @@ class Link:
             finally:
                 self._client = None
             failures = 0 if time.monotonic() - began_s > 10 else failures + 1
-            await asyncio.sleep(backoff_s(0.1, failures, most_s=5))
+            await asyncio.sleep(backoff_s(0.2, failures))
 
     async def _hold_connection(self) -> None:
         class Inbox(asyncio.Queue[aiomqtt.Message]):

@@ -63,7 +63,9 @@ class Ack:
             table = np.frombuffer(body, ">u4", width * size, _ACK.size)
             rest = body[_ACK.size + table.nbytes :]
             columns = table.reshape(width, size).astype(np.uint32)
-            handover = Handover(end_s, columns[2], Terms.model_validate_json(rest)) if end_s else None
+            handover = (
+                Handover(end_s, columns[2], Terms.model_validate_json(rest)) if end_s else None
+            )
         except (ValueError, ValidationError):
             raise InvalidMessage(Reason.MALFORMED) from None
         return cls(channel, epoch, group, columns[0], columns[1], handover)

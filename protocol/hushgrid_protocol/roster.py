@@ -34,7 +34,7 @@ class Member(NamedTuple):
 
 
 def write_epoch(
-    path: Path, terms: Terms, members: list[Member], groups: list[Group], *, seal_keys: bool
+    path: Path, terms: Terms, members: list[Member], groups: list[Group], *, for_aggregator: bool
 ) -> None:
     ordered = [members[position] for group in groups for position in group.members]
     blobs = {
@@ -43,7 +43,7 @@ def write_epoch(
         "names": json.dumps([member.name for member in ordered]).encode(),
         "feeders": json.dumps([member.feeder for member in ordered]).encode(),
         "public_keys": b"".join(member.public_key for member in ordered),
-        "seal_keys": b"".join(member.seal_key for member in ordered) if seal_keys else b"",
+        "seal_keys": b"".join(member.seal_key for member in ordered) if for_aggregator else b"",
     }
     arrays: dict[str, Any] = {name: np.frombuffer(blob, np.uint8) for name, blob in blobs.items()}
     archive = io.BytesIO()
@@ -54,7 +54,7 @@ def write_epoch(
         sizes=np.array([len(group.members) for group in groups], np.uint32),
         **arrays,
     )
-    write_file(path, archive.getvalue())
+    write_file(path, archive.getvalue(), replace=not for_aggregator)
 
 
 class Epoch:

@@ -8,11 +8,14 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from hushgrid_protocol.errors import explain
 from hushgrid_protocol.mechanism import Noise
+from hushgrid_protocol.packing import COUNT_BITS
 from hushgrid_protocol.periods import Period
 from hushgrid_protocol.units import DAY_S, HOUR_S, MINUTE_S, find_zone, format_duration, round_up
 
 KEY_BITS = (2048, 3072, 4096)
 MAX_ALPHA = 10_000
+MAX_SIGMA_S = 7 * DAY_S
+MAX_READINGS_IN_WINDOW = 65_535
 MAX_NOISE_SCALE_WH = 10**8  # Leaves a thousand scales of headroom in a 40-bit slot.
 
 
@@ -34,7 +37,7 @@ class Settings(BaseModel):
 
     interval_s: int = Field(15 * MINUTE_S, ge=1, le=DAY_S)
     alpha: int = Field(40, ge=1, le=MAX_ALPHA)
-    sigma_s: int = Field(30 * MINUTE_S, ge=1, le=7 * DAY_S)
+    sigma_s: int = Field(30 * MINUTE_S, ge=1, le=MAX_SIGMA_S)
     noise: Noise = Noise()
     classes: dict[str, Noise] = {}
     key_bits: int = 3072
@@ -88,6 +91,10 @@ class Settings(BaseModel):
                 f"σ = {sigma} is not a multiple of the reading interval τ = {tau}; "
                 f"try --sigma {nearest}"
             )
+        per_meter = self.sigma_s // self.interval_s
+        # A group can be nearly three times its nominal size once small feeders have joined it.
+        if per_meter > MAX_READINGS_IN_WINDOW or 3 * self.group_size * per_meter >> COUNT_BITS:
+            raise ValueError(f"σ = {sigma} holds too many readings of {tau}; shorten --sigma")
         noises = [self.noise, *self.classes.values()]
         if any(noise.scale_wh(self.interval_s) > MAX_NOISE_SCALE_WH for noise in noises):
             raise ValueError("the noise would overflow; raise --epsilon or lower --sensitivity-w")

@@ -15,25 +15,34 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from hushgrid_protocol.errors import InputError, explain
 
 
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def move_durably(draft: Path, path: Path, *, replace: bool = False) -> None:
+    """Give a finished file its name, so that after any crash it is either whole or absent."""
+    _sync(draft)
+    if path.exists() and not replace:
+        raise InputError(f"{path} exists already, and is never overwritten")
+    draft.replace(path)
+    _sync(path.parent)
+
+
 def write_file(path: Path, data: bytes, *, replace: bool = False) -> None:
-    """Write a file of mode 0600 that is, after any crash, either whole or absent."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    """Write a file of mode 0600, whole or not at all."""
+    for folder in (path.parent.parent, path.parent):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".")
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        (os.replace if replace else os.link)(draft, path)
-    except FileExistsError:
-        raise InputError(f"{path} exists already, and is never overwritten") from None
+        move_durably(Path(draft), path, replace=replace)
     finally:
         Path(draft).unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
 
 
 class Document(BaseModel):

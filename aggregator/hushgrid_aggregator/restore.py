@@ -1,0 +1,39 @@
+"""The rule for state that was lost or restored: run only from a time later than every release.
+
+The shard cannot know what it released after the backup, so it gives up every window that it
+might have: those still open in the backup, and all others that start before it resumes.
+"""
+
+from contextlib import closing
+
+from hushgrid_aggregator.checkpoint import Checkpoint, Progress, checkpoint_file
+from hushgrid_protocol.bulletins import Status
+from hushgrid_protocol.errors import InputError
+from hushgrid_protocol.folders import Folder
+from hushgrid_protocol.roster import Epoch
+from hushgrid_protocol.units import format_time
+
+
+def mark_restored(folder: Folder, shard: int, resume_s: int | None = None) -> None:
+    """Prepare a shard's checkpoint, if it has one, to resume at `resume_s` or its next start."""
+    path = checkpoint_file(folder, shard)
+    if not path.exists():
+        Checkpoint.create(path, Progress(status=Status(shard=shard)))
+    with closing(Checkpoint(path)) as checkpoint, checkpoint.transaction():
+        progress, tally = checkpoint.progress, checkpoint.progress.status.tally
+        first_s = Epoch(folder.epoch_file(1)).terms.start_s
+        reached_s = max([first_s, progress.resume_s or 0, *progress.reached_s.values()])
+        if resume_s is not None and resume_s < reached_s:
+            raise InputError(
+                f"shard {shard} had already reached {format_time(reached_s)}; "
+                "resume from a time later than every release, or from now"
+            )
+        (open_from_s,) = checkpoint.sql.execute("SELECT min(start_s) FROM windows").fetchone()
+        if progress.resume_s is not None:
+            progress.lost_from_s = reached_s if open_from_s is None else open_from_s
+        checkpoint.sql.execute("DELETE FROM windows")
+        tally.rejected, tally.pending = tally.rejected + tally.pending, 0
+        progress.resume_s = resume_s
+        if resume_s is not None:
+            progress.status.lost.append((progress.lost_from_s, resume_s))
+        checkpoint.save_progress()

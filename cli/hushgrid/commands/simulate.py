@@ -1,0 +1,108 @@
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from hushgrid.command import print_json
+from hushgrid.deployment_options import BrokerOptions, Connections, DeploymentOptions
+from hushgrid.homes import Files, HomeOptions, open_homes
+from hushgrid.options import Json, Out, PrivacyOptions
+from hushgrid.tariff_options import TariffOptions
+from hushgrid_protocol.errors import InputError
+from hushgrid_protocol.units import MINUTE_S, format_duration
+
+MAX_LOSS = 0.5
+
+
+def run(
+    files: Files = None,
+    *,
+    out: Out = Path("out"),
+    privacy: PrivacyOptions,
+    deployment: DeploymentOptions,
+    tariff: TariffOptions,
+    broker: BrokerOptions,
+    loss: Annotated[
+        float, typer.Option(metavar="P", help="Drop, repeat and reorder this share of messages.")
+    ] = 0.0,
+    connections: Connections = 2,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Have phe decrypt a sample of the releases too.")
+    ] = False,
+    json: Json = False,
+    homes: HomeOptions,
+) -> None:
+    """Run the whole system over MQTT on this machine.
+
+    Without a FILE, the homes are synthetic: 200 of them, for 7 days.
+    """
+    if not 0 <= loss <= MAX_LOSS:
+        raise InputError(f"--loss is {loss}; give a share from 0 to {MAX_LOSS}, such as 0.05")
+    if verify and not importlib.util.find_spec("phe"):
+        raise InputError("--verify needs phe; install hushgrid's `verify` extra")
+    # With files τ is not known yet, but every other mistake can be caught before they are read.
+    interval_s = deployment.interval_s(MINUTE_S if files else 15 * MINUTE_S)
+    zone = deployment.settings(privacy, homes.timezone, interval_s).zone
+    prices = tariff.load(zone if homes.timezone else None)
+    named_broker = None if broker == BrokerOptions() else broker.resolve()
+    source = open_homes(files, homes)
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+    from hushgrid.simulation.study import default_interval_s, simulate
+    from hushgrid.simulation.system import Network
+
+    interval_s = deployment.interval_s(default_interval_s(source))
+    if interval_s % source.step_s:
+        raise InputError(
+            f"--interval must be a multiple of the data's {format_duration(source.step_s)}"
+        )
+    settings = deployment.settings(privacy, homes.timezone, interval_s)
+    origin = "Homes from " + ", ".join(f.name for f in files) if files else "Synthetic homes"
+    console = Console(stderr=True)
+    columns = "{task.description:16}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("", total=1.001)  # A finished bar would stop its clock.
+
+        def progress(stage: str, share: float) -> None:
+            if not console.is_terminal and stage != bar.tasks[0].description:
+                print(f"{stage}...", file=sys.stderr)
+            bar.update(task, description=stage, completed=share)
+
+        summary = simulate(
+            source, settings, prices, out, origin=origin, verify=verify, progress=progress,
+            network=Network(named_broker, loss, connections), classes=deployment.load_classes(),
+        )  # fmt: skip
+    if json:
+        print_json(summary)
+    else:
+        print(_describe(summary, origin, out))
+
+
+def _describe(summary: dict[str, Any], origin: str, out: Path) -> str:
+    readings, bills = dict(summary["readings"]), summary["bills"]
+    sent = readings.pop("sent")
+    sigma = format_duration(round(summary["sigma_minutes"] * 60))
+    noise = (
+        "noise by privacy class" if "classes" in summary["privacy"] else summary["privacy"]["noise"]
+    )
+    lines = [
+        f"{origin}: {summary['meters']:,} meters in {summary['groups']:,} groups",
+        f"  readings  {sent:,} sent = "
+        + " + ".join(f"{n:,} {fate}" for fate, n in readings.items()),
+        f"  privacy   {noise}; α = {summary['alpha']}, σ = {sigma}",
+        f"  load      {summary['windows']['released']:,} sums decrypted"
+        + (f"; phe agrees on all {n} sampled" if (n := summary["verified_releases"]) else ""),
+        f"  bills     {bills['count']:,}, for {bills['amount']} {bills['currency'] or ''}",
+        f"  clusters  {summary['clusters']}",
+        f"  time      {summary['seconds']:.1f} s with {summary['key_bits']}-bit keys on the "
+        f"{summary['kernel']} kernel",
+        *summary["notes"],
+        f"Report: {out / 'report.html'}",
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,42 @@
+from typing import Annotated
+
+import typer
+
+from hushgrid.command import print_json
+from hushgrid.deployment_options import PartyDir, time_of
+from hushgrid.options import Json
+from hushgrid.tariff_options import TariffOptions
+from hushgrid_protocol.units import format_time
+
+
+def run(
+    folder: PartyDir,
+    *,
+    tariff: TariffOptions,
+    at: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="When it applies. [default: the next billing period]"),
+    ] = None,
+    database: Annotated[
+        str | None, typer.Option(metavar="URL", help="As given to `hushgrid operator`.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Publish a new --tariff from the operator's folder, and list the versions."""
+    from hushgrid.provisioning.tariffs import publish_tariff
+    from hushgrid_operator.folder import OperatorFolder
+
+    operator = OperatorFolder(folder)
+    zone = operator.deployment.settings.zone
+    if tariff != TariffOptions() or at:
+        publish_tariff(
+            operator, tariff.load(zone) if tariff.tariff else None, time_of(at, "--at"), database
+        )
+    versions = [
+        {"version": v.number, "from": format_time(v.effective_s), "name": v.tariff.name}
+        for v in operator.tariffs_after()
+    ]
+    if json:
+        print_json({"tariffs": versions})
+    for version in () if json else versions:
+        print("version {version} from {from}  {name}".format(**version))

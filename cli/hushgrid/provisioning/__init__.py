@@ -1,0 +1,1 @@
+"""Setting up a deployment and changing it: the aggregator's side writes every party's folder."""

@@ -1,0 +1,53 @@
+"""Publishing a tariff ahead of the time at which it applies."""
+
+import time
+
+from hushgrid_operator.folder import OperatorFolder
+from hushgrid_protocol.errors import InputError
+from hushgrid_protocol.periods import period_around
+from hushgrid_protocol.settings import Settings
+from hushgrid_protocol.tariffs import BillingFloor, Tariff, TariffVersion, check
+from hushgrid_protocol.units import HOUR_S, format_time, round_up
+
+_SIMULATED_NOTICE_S = 15  # of real time
+
+
+def require_billable(tariff: Tariff, settings: Settings) -> None:
+    if refusal := check(tariff, settings, BillingFloor()):
+        raise InputError(f"meters would refuse this tariff: {refusal.text}")
+
+
+def _soonest_s(folder: OperatorFolder, database: str | None) -> int:
+    """Return the earliest time of which meters get fair notice."""
+    if (clock := folder.deployment.clock) is None:
+        return int(time.time()) + HOUR_S
+    from hushgrid_operator.store import Store
+    from hushgrid_operator.store.windows import tallies
+
+    with Store(database or folder.store_file, folder.deployment.settings) as store:
+        if times_s := [tally.now_s for tally in tallies(store)]:
+            return max(times_s) + clock.speed * _SIMULATED_NOTICE_S
+    return folder.epochs_after()[0].terms.start_s
+
+
+def publish_tariff(
+    folder: OperatorFolder, tariff: Tariff | None, at_s: int | None, database: str | None
+) -> None:
+    """Add a version to the folder, where the running operator finds, signs and publishes it."""
+    if tariff is None:
+        raise InputError("give the tariff to publish with --tariff FILE")
+    settings, last = folder.deployment.settings, folder.tariffs_after()[-1]
+    require_billable(tariff, settings)
+    if tariff.currency != last.tariff.currency:
+        raise InputError(
+            f"this deployment bills in {last.tariff.currency}, not {tariff.currency}; "
+            "the currency is that of the tariff given to `hushgrid init`"
+        )
+    soonest_s = max(_soonest_s(folder, database), last.effective_s)
+    if at_s is None:
+        at_s = period_around(soonest_s - 1, settings.billing_period, settings.zone)[1]
+    elif at_s < soonest_s:
+        raise InputError(
+            f"a tariff is published in advance; the earliest is {format_time(soonest_s)}"
+        )
+    folder.add_tariff(TariffVersion(last.number + 1, round_up(at_s, settings.interval_s), tariff))

@@ -1,0 +1,1 @@
+"""Running a role as a process: logs, signals, health and metrics."""

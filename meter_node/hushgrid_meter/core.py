@@ -1,0 +1,161 @@
+"""One meter, or a fleet of them: readings, acknowledgements and the time in, frames out."""
+
+import random
+from collections import Counter
+from dataclasses import dataclass
+
+from hushgrid_meter.clocks import Clock, Follower, Leader, WallClock
+from hushgrid_meter.folder import MeterFolder
+from hushgrid_meter.outbox import Outbox
+from hushgrid_meter.readings import Source
+from hushgrid_meter.recorder import Recorder
+from hushgrid_meter.routes import Routes
+from hushgrid_meter.sender import Sender
+from hushgrid_protocol.envelopes import Kind, prefix, verified
+from hushgrid_protocol.errors import InvalidMessage, Reason
+from hushgrid_protocol.link import Delivery
+from hushgrid_protocol.messages import CATALOGUE, Ack, unpack
+from hushgrid_protocol.notices import CENTRES, TARIFF, decode_notice
+from hushgrid_protocol.service import Reopen
+from hushgrid_protocol.topics import Message
+from hushgrid_protocol.units import DAY_S, round_up
+
+_BLOCK_READINGS = 1 << 20
+_LONGEST_IDLE_S = 5.0
+_ASK_EVERY_S = 2.0
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """`resend_s` is the first wait for an acknowledgement. `threads` share the encryption."""
+
+    resend_s: float = 3.0
+    threads: int = 1
+
+
+class Meters:
+    """The meters on one ticket. Row i of `source` is the ticket's i-th meter.
+
+    If a step raises, memory is ahead of the disk: close this object and open another.
+    """
+
+    def __init__(self, folder: MeterFolder, source: Source, tuning: Tuning = Tuning()) -> None:
+        self._folder = folder
+        self._deployment = folder.deployment
+        self._step_s = step_s = folder.deployment.settings.interval_s
+        self._source = source
+        self._issued = folder.existing(folder.ticket_file).stat().st_mtime_ns
+        self.outbox = Outbox(folder.outbox_file)
+        try:
+            self._routes = Routes(folder, self.outbox)
+            self.recorder = Recorder(folder, self.outbox, self._routes, source.spans_s)
+        except BaseException:
+            self.outbox.close()
+            raise
+        self.sender = Sender(folder, self.outbox, self._routes, tuning.resend_s, tuning.threads)
+        self.sender.offer(self.outbox.lanes(), 0.0)
+        self.dropped: Counter[Reason] = Counter()
+        self.end_s = round_up(int(source.spans_s[:, 1].max()), step_s)
+        self._block_s = min(DAY_S, max(1, _BLOCK_READINGS // len(source.meters)) * step_s)
+        self._clock = self._choose_clock()
+        self._catalogue = (0, 0)
+        self._ask_s = 0.0
+        self._behind = True
+
+    def _choose_clock(self) -> Clock:
+        deployment, ticket = self._deployment, self._folder.ticket
+        if deployment.clock is None:
+            return WallClock(self._step_s)
+        if not ticket.fleet:
+            return Follower(deployment, ticket.meters[0].number)
+        # A stride as long as the lateness limit would make its own first readings late.
+        lateness_s = deployment.settings.max_lateness_s
+        longest_s = min(self._block_s, round_up(lateness_s // 2 + 1, self._step_s))
+        followers = list(ticket.followers)
+        return Leader(deployment, followers, deployment.clock.speed, longest_s, self.end_s)
+
+    @property
+    def cursor_s(self) -> int:
+        return self.recorder.position.cursor_s
+
+    @property
+    def finished(self) -> bool:
+        """Whether the source has ended and all of it has been acknowledged."""
+        return self.cursor_s >= self.end_s and self.sender.idle
+
+    def subscriptions(self) -> list[str]:
+        topics, groups = self._deployment.topics, self._routes.groups
+        acks = [topics.all_acks] if self._folder.ticket.fleet else map(topics.acks, groups)
+        return [*acks, topics.notices, *self._clock.topics]
+
+    def reconnected(self, now_s: float) -> None:
+        self.sender.hurry()
+
+    def idle_s(self, now_s: float) -> float:
+        if self._behind:
+            return 0.0
+        wake_s = min(self.sender.next_due_s(), self._clock.wake_s(now_s))
+        return min(max(wake_s - now_s, 0.0), _LONGEST_IDLE_S)
+
+    def close(self) -> None:
+        self.outbox.close()
+
+    def step(self, delivery: Delivery, now_s: float) -> list[Message]:
+        if self._folder.ticket_file.stat().st_mtime_ns != self._issued:
+            raise Reopen
+        self.dropped.update(delivery.dropped)
+        if delivery.payloads:
+            # An acknowledgement that a power cut undoes costs only a resend, so spare the SD card.
+            with self.outbox.transaction(durable=False):
+                for payload in delivery.payloads:
+                    try:
+                        self._hear(payload, now_s)
+                    except InvalidMessage as invalid:
+                        self.dropped[invalid.reason] += 1
+        self._read(now_s)
+        frames = self.sender.due(now_s)
+        clock = self._clock.announce(self.cursor_s, self.sender.idle, bool(frames), now_s)
+        return [*clock, *self._requests(now_s), *frames]
+
+    def _hear(self, payload: bytes, now_s: float) -> None:
+        kind, deployment = payload[1] if len(payload) > 1 else None, self._deployment
+        if kind == Kind.ACK:
+            self.sender.acknowledge(Ack.decode(verified(Kind.ACK, payload, deployment)))
+        elif kind == Kind.TARIFF:
+            body = verified(Kind.TARIFF, payload, deployment)
+            self.recorder.adopt_tariff(decode_notice(TARIFF, body))
+        elif kind == Kind.CENTRES:
+            body = verified(Kind.CENTRES, payload, deployment)
+            self.recorder.adopt_centres(decode_notice(CENTRES, body))
+        elif kind == Kind.CATALOGUE:
+            tariff, centres = unpack(CATALOGUE, verified(Kind.CATALOGUE, payload, deployment))
+            self._catalogue = max(self._catalogue, (tariff, centres))
+        elif kind in (Kind.TICK, Kind.PROGRESS):
+            self._clock.hear(payload, now_s)
+        else:
+            raise InvalidMessage(Reason.MALFORMED)
+
+    def _read(self, now_s: float) -> None:
+        start_s = self.cursor_s
+        readable_s = min(self._clock.readable_s(start_s, self.sender.idle, now_s), self.end_s)
+        end_s = min(readable_s, start_s + self._block_s)
+        self._behind = end_s < readable_s
+        if end_s <= start_s:
+            return
+        block = self._source.read(start_s, end_s, self._step_s)
+        with self.outbox.transaction():
+            lanes = self.recorder.record(block, last=end_s == self.end_s)
+        if self._deployment.clock:
+            self.sender.offer(lanes, 0.0)
+        else:
+            # A fixed wait hides how long the noise took to draw; groups then take turns.
+            self.sender.offer(lanes, end_s + self._step_s / 30, min(self._step_s / 4, 300))
+
+    def _requests(self, now_s: float) -> list[Message]:
+        tariff, centres = self.recorder.versions
+        wants_centres = self._folder.floor.share == "label" and centres < self._catalogue[1]
+        if now_s < self._ask_s or not (tariff < self._catalogue[0] or wants_centres):
+            return []
+        self._ask_s = now_s + _ASK_EVERY_S * random.uniform(1, 2)
+        has = CATALOGUE.pack(tariff, centres if wants_centres else self._catalogue[1])
+        return [Message(self._deployment.topics.requests, prefix(Kind.REQUEST) + has)]

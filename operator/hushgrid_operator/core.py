@@ -1,0 +1,151 @@
+"""The operator: bulletins in, decrypted records stored, receipts and notices out."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from hushgrid_operator import records
+from hushgrid_operator.decryption import Decryptor
+from hushgrid_operator.folder import OperatorFolder
+from hushgrid_operator.herald import Herald
+from hushgrid_operator.store import Store
+from hushgrid_protocol.bulletins import Bulletin, Forwarded, Release, decode_bulletin, receipt_of
+from hushgrid_protocol.envelopes import Kind, prefix, sign, verified
+from hushgrid_protocol.errors import InvalidMessage, Reason
+from hushgrid_protocol.link import Delivery
+from hushgrid_protocol.profile import Centres
+from hushgrid_protocol.roster import Epoch
+from hushgrid_protocol.topics import Message
+
+_LOOK_EVERY_S = 1.0
+_REMEMBERED_RECEIPTS = 4_096
+
+Listener = Callable[[Sequence[records.Record]], None]
+
+
+class _Arrival(NamedTuple):
+    bulletin: Bulletin
+    arrived_us: int
+
+
+class Operator:
+    """A bulletin's receipt follows the commit of all that it holds. `listeners` hear of it then."""
+
+    def __init__(
+        self,
+        folder: OperatorFolder,
+        store: Store,
+        threads: int = 1,
+        listeners: Sequence[Listener] = (),
+        centres: Callable[[], Centres | None] = lambda: None,
+    ) -> None:
+        self.dropped: Counter[Reason] = Counter()
+        self.herald = Herald(folder)
+        self._folder = folder
+        self._deployment = folder.deployment
+        self._store = store
+        self._threads = threads
+        self._listeners = listeners
+        self._centres = centres
+        self._decryptors: dict[int, Decryptor] = {}
+        self._stored: dict[bytes, int] = {}  # Recent receipts and their shards, oldest first.
+        self._looked_s = 0.0
+        self._look_for_files()
+
+    def subscriptions(self) -> list[str]:
+        return [self._deployment.topics.bulletins, self._deployment.topics.requests]
+
+    def reconnected(self, now_s: float) -> None:
+        self.herald.hurry()
+
+    def idle_s(self, now_s: float) -> float:
+        return _LOOK_EVERY_S
+
+    def close(self) -> None:
+        """The store outlives this object."""
+
+    def _look_for_files(self) -> None:
+        for epoch in self._folder.epochs_after(len(self._decryptors)):
+            decryptor = Decryptor(self._folder, epoch, self._threads)
+            self._store_roster(epoch)
+            self._decryptors[epoch.terms.epoch] = decryptor
+        for version in self._folder.tariffs_after(len(self.herald.tariffs)):
+            self._store.add_tariff(version)
+            self.herald.add_tariff(version)
+
+    def _store_roster(self, epoch: Epoch) -> None:
+        def members() -> Iterator[records.Member]:
+            columns = epoch.numbers.tolist(), epoch.names(), epoch.feeders(), epoch.groups.tolist()
+            yield from map(records.Member._make, zip(*columns, strict=True))
+
+        terms = epoch.terms
+        classes = dict(enumerate(epoch.classes))
+        self._store.add_epoch(terms.epoch, terms.start_s, terms.sigma_s, members(), classes)
+
+    def step(self, delivery: Delivery, now_s: float) -> list[Message]:
+        self.dropped.update(delivery.dropped)
+        if abs(now_s - self._looked_s) >= _LOOK_EVERY_S:
+            self._looked_s = now_s
+            self._look_for_files()
+            self.herald.set_centres(self._centres())
+        fresh: dict[bytes, _Arrival] = {}
+        receipts: dict[int, set[bytes]] = defaultdict(set)
+        for payload, arrived_s in zip(delivery.payloads, delivery.arrived_s, strict=True):
+            try:
+                if payload.startswith(prefix(Kind.REQUEST)):
+                    self.herald.hear_request(payload[2:])
+                elif (receipt := receipt_of(payload)) in self._stored:
+                    receipts[self._stored[receipt]].add(receipt)
+                else:
+                    fresh[receipt] = _Arrival(self._open(payload), int(arrived_s * 1e6))
+            except InvalidMessage as invalid:
+                self.dropped[invalid.reason] += 1
+        if fresh:
+            decrypted = self._decrypt(list(fresh.values()))
+            self._store.record(decrypted)
+            for listener in self._listeners:
+                listener(decrypted)
+        for receipt, (bulletin, _) in fresh.items():
+            receipts[bulletin.status.shard].add(receipt)
+            self._stored[receipt] = bulletin.status.shard
+            if len(self._stored) > _REMEMBERED_RECEIPTS:
+                del self._stored[next(iter(self._stored))]
+        return [self._receipt(*answer) for answer in receipts.items()] + self.herald.due(now_s)
+
+    def _open(self, payload: bytes) -> Bulletin:
+        bulletin = decode_bulletin(verified(Kind.BULLETIN, payload, self._deployment))
+        for record in (*bulletin.releases, *bulletin.reports):
+            if (decryptor := self._decryptors.get(record.epoch)) is None:
+                raise InvalidMessage(Reason.UNKNOWN_EPOCH)  # It is resent until the roster comes.
+            if isinstance(record, Release) and record.group >= len(decryptor.epoch.sizes):
+                raise InvalidMessage(Reason.MALFORMED)
+        return bulletin
+
+    def _decrypt(self, arrivals: list[_Arrival]) -> list[records.Record]:
+        releases: dict[int, list[tuple[Release, int, int]]] = defaultdict(list)
+        reports: dict[int, list[Forwarded]] = defaultdict(list)
+        decrypted: list[records.Record] = []
+        for bulletin, arrived_us in arrivals:
+            status = bulletin.status
+            for release in bulletin.releases:
+                releases[release.epoch].append((release, status.serial, arrived_us))
+            for report in bulletin.reports:
+                reports[report.epoch].append(report)
+            dropped = {str(reason): count for reason, count in status.tally.dropped.items()}
+            decrypted += [records.Lost(status.shard, *span) for span in status.lost]
+            decrypted.append(
+                records.Tally(
+                    status.shard, status.serial, status.now_s, status.tally.readings, dropped
+                )
+            )
+        for epoch, own in releases.items():
+            decrypted += self._decryptors[epoch].windows(own)
+        for epoch, forwarded in reports.items():
+            decrypted += self._decryptors[epoch].reports(
+                forwarded, self.herald.tariffs, self.dropped
+            )
+        return decrypted
+
+    def _receipt(self, shard: int, receipts: set[bytes]) -> Message:
+        signed = sign(Kind.RECEIPT, b"".join(receipts), self._deployment, self._folder.identity)
+        return Message(self._deployment.topics.receipts(shard), signed)
