@@ -163,7 +163,7 @@ assert "numba" not in sys.modules
 paillier.warm_up()
 from hushgrid_protocol.paillier import addition, decryption, encryption, table, wire
 kernels = [addition._sum_by, decryption._decrypt, encryption._encrypt, table._fill_windows,
-           wire.mark_in_range_vartime]
+           wire.in_range_vartime]
 assert [len(kernel.signatures) for kernel in kernels] == [1] * 5
 public, private = paillier.generate_keypair(2048)
 batch = public.encrypt([2**70] * 9) + public.encrypt(range(18))[::2]

@@ -41,9 +41,7 @@ class Adder:
         """Requires 0 ≤ label < count for each row of data, and every row below n²."""
         out = np.zeros((count, data.shape[1]), np.uint8)
         out[:, -1] = 1
-        if len(data) == 1:
-            out[labels] = data
-        elif len(data):
+        if len(data):
             most = min(count, len(data)) + len(data) // MAX_RUN + LANES
             pieces = np.empty((most, self._powers.shape[1]), LIMB)
             order, ends = np.empty(len(data), np.int64), np.zeros(count + 1, np.int64)

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import gmpy2
@@ -94,19 +94,15 @@ class PublicKey:
         rows = self._rows(buffer)
         if not isinstance(buffer, bytes):
             rows = rows.copy()  # The caller could change it after the check.
-        valid = self.in_range(rows)
-        if not valid.all():
+            rows.setflags(write=False)
+        valid = self._mark_in_range(rows)
+        if np.count_nonzero(valid) < len(rows):
             raise InputError(f"ciphertext {valid.argmin()} is out of range for this key")
         return Ciphertexts(self, rows)
 
     def in_range(self, buffer: Buffer) -> NDArray[np.bool_]:
         """Say for each ciphertext in the buffer whether 0 < c < n²."""
-        from hushgrid_protocol.paillier.wire import mark_in_range_vartime
-
-        rows = self._rows(buffer)
-        valid = np.empty(len(rows), np.bool_)
-        mark_in_range_vartime(valid, rows, self._n_square_bytes)
-        return valid
+        return self._mark_in_range(self._rows(buffer))
 
     def _encrypt_with(self, values: Plaintexts, exponents: Iterable[int]) -> "Ciphertexts":
         """Encrypt with chosen values of r. For test vectors only: a known r hides nothing."""
@@ -142,12 +138,15 @@ class PublicKey:
                 f"with a {self.bits}-bit key each has {width}"
             )
         rows = np.ascontiguousarray(data).reshape(-1, width)
-        rows.flags.writeable = False
+        rows.setflags(write=False)
         return rows
 
     @cached_property
-    def _n_square_bytes(self) -> NDArray[np.uint8]:
-        return np.frombuffer((self.n**2).to_bytes(self.ciphertext_bytes), np.uint8)
+    def _mark_in_range(self) -> Callable[[NDArray[np.uint8]], NDArray[np.bool_]]:
+        from hushgrid_protocol.paillier.wire import in_range_vartime
+
+        bound = np.frombuffer((self.n**2).to_bytes(self.ciphertext_bytes), np.uint8)
+        return partial(in_range_vartime, bound)
 
     @cached_property
     def _encrypter(self) -> "Encrypter":
@@ -168,21 +167,22 @@ class Ciphertexts:
     __slots__ = ("public", "rows")
 
     def __init__(self, public: PublicKey, rows: NDArray[np.uint8]) -> None:
+        rows.setflags(write=False)
         self.public = public
-        self.rows = public._rows(rows)  # Read-only; one big-endian ciphertext in each.
+        self.rows = rows  # One big-endian ciphertext in each.
 
     def __repr__(self) -> str:
         return f"<{len(self)} ciphertexts of a {self.public.bits}-bit key>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Ciphertexts, (self.public, self.rows)
+        return self.public.ciphertexts_from_bytes, (self.to_bytes(),)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: int | slice | ArrayLike) -> "Ciphertexts":
         """Select by position, slice, positions or mask. One position gives a batch of one."""
-        return Ciphertexts(self.public, self.rows[index, :])  # type: ignore[index]
+        return Ciphertexts(self.public, self.public._rows(self.rows[index, :]))  # type: ignore[index]
 
     def __add__(self, other: "Ciphertexts") -> "Ciphertexts":
         """Add position by position."""
@@ -193,7 +193,7 @@ class Ciphertexts:
         if len(other) != len(self):
             raise InputError(f"batches of {len(self)} and {len(other)} cannot be added")
         both = Ciphertexts(self.public, np.concatenate([self.rows, other.rows]))
-        return both.sum_by(np.tile(np.arange(len(self)), 2), len(self))
+        return both._sums(np.tile(np.arange(len(self)), 2), len(self))
 
     def to_bytes(self) -> bytes:
         """Plain Paillier ciphertexts, big-endian, `ciphertext_bytes` each."""
@@ -201,7 +201,7 @@ class Ciphertexts:
 
     def sum(self) -> "Ciphertexts":
         """A batch of one, holding the sum of all the plaintexts."""
-        return self.sum_by(np.zeros(len(self), np.int64), 1)
+        return self if len(self) == 1 else self._sums(np.zeros(len(self), np.int64), 1)
 
     def sum_by(self, labels: ArrayLike, count: int) -> "Ciphertexts":
         """One sum for each label from 0 to count − 1. An unused label gives 1, which holds 0."""
@@ -211,7 +211,10 @@ class Ciphertexts:
         own = given.astype(np.int64)  # A copy, which no other thread can change after the check.
         if count < 0 or (own.size and own.view(np.uint64).max() >= count):
             raise InputError(f"labels must be at least 0 and less than count, which is {count}")
-        return Ciphertexts(self.public, self.public._adder.sum_by(self.rows, own, count))
+        return self._sums(own, count)
+
+    def _sums(self, labels: NDArray[np.int64], count: int) -> "Ciphertexts":
+        return Ciphertexts(self.public, self.public._adder.sum_by(self.rows, labels, count))
 
 
 @dataclass(frozen=True)

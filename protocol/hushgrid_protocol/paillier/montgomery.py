@@ -44,7 +44,7 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     """An uninitialised array that starts on a cache line."""
     length = int(np.prod(shape)) * dtype.itemsize
     raw = np.empty(length + 64, np.uint8)
-    return raw[-raw.ctypes.data % 64 :][:length].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
 
 
 def to_limbs(value: int, size: int) -> list[int]:

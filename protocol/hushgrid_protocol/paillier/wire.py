@@ -106,9 +106,9 @@ def write(data: Pointer, index: Pointer, width: int, value: Pointer) -> None:
 
 
 @kernel
-def mark_in_range_vartime(valid: NDArray[np.bool_], data: Bytes, bound: Bytes) -> None:
+def in_range_vartime(bound: Bytes, data: Bytes) -> NDArray[np.bool_]:
     """Say which numbers are above zero and below the bound. For public values only."""
-    last = len(bound) - 1
+    valid, last = np.empty(len(data), np.bool_), len(bound) - 1
     for number in range(len(data)):
         differs = nonzero = 0
         while differs < last and data[number, differs] == bound[differs]:
@@ -116,3 +116,4 @@ def mark_in_range_vartime(valid: NDArray[np.bool_], data: Bytes, bound: Bytes) -
         while nonzero < last and data[number, nonzero] == 0:
             nonzero += 1
         valid[number] = data[number, differs] < bound[differs] and data[number, nonzero] != 0
+    return valid
