@@ -54,10 +54,14 @@ def _number_pattern(mark: str) -> re.Pattern[str]:
     return re.compile(rf"[+-]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d\d?)?")
 
 
+def is_missing(text: str) -> bool:
+    return bool(_MISSING.fullmatch(text))
+
+
 def parse_number(text: str, mark: str = ".") -> Decimal | None:
     """Read a number with that decimal mark. Empty cells, `n/a` and the like give None."""
     text = unicodedata.normalize("NFKC", clean(text)).replace("−", "-").replace("’", "'")
-    if _MISSING.fullmatch(text):
+    if is_missing(text):
         return None
     if not _number_pattern(mark).fullmatch(text):
         raise ValueError(f"is not a number written like 12{mark}5")

@@ -1,0 +1,1 @@
+"""Readings from files. Start at `reader.read_files`."""

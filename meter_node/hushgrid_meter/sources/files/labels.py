@@ -1,0 +1,111 @@
+"""What a row's home, labels and column together say: its channel and unit."""
+
+import re
+from collections import defaultdict
+
+from hushgrid_meter.sources.files import vocabulary
+from hushgrid_meter.sources.files.columns import CHOOSE, Roles, Value
+from hushgrid_meter.sources.files.header import Head
+from hushgrid_meter.sources.files.layouts import Layout
+from hushgrid_meter.sources.files.vocabulary import flow_of, is_other_quantity, unit_of
+from hushgrid_protocol.spellings import name_key, words
+
+
+class Labels:
+    def __init__(self, head: Head, roles: Roles, layout: Layout, stem: str) -> None:
+        self._head, self._roles, self._layout, self._stem = head, roles, layout, stem
+        self._known: dict[tuple[Value, tuple[str, ...], str], tuple[bool, str, str] | None] = {}
+        self._registers: dict[bool, dict[str, str]] = defaultdict(dict)
+        self._told = {
+            name_key(name): False
+            for name in layout.import_columns
+            if not head.find(name) or name.isdecimal()
+        }
+        self._told |= {
+            name_key(name): True
+            for name in layout.export_columns
+            if not head.find(name) or name.isdecimal()
+        }
+        self.units: dict[str, str] = {}  # Each unit met, and what stated it.
+        self.skipped: dict[str, None] = {}
+        self.directions: dict[str, bool] = {}
+
+    def read(
+        self, value: Value, labels: tuple[str, ...], section: str
+    ) -> tuple[bool, str, str] | None:
+        """Return whether it is export, its register and its unit, or None if it is not wanted."""
+        key = (value, labels, section)
+        if key not in self._known:
+            name = section or value.column.name
+            direction = self._direction(value, labels, name)
+            if direction is None:
+                self.skipped[" ".join(labels)] = None
+            self._known[key] = direction and (*direction, self._unit(name, labels))
+        return self._known[key]
+
+    def _direction(
+        self, value: Value, labels: tuple[str, ...], name: str
+    ) -> tuple[bool, str] | None:
+        if self._told and self._roles.labels:
+            told = [key for key in map(name_key, labels) if key in self._told]
+            if told:
+                self.directions[" ".join(labels)] = self._told[told[0]]
+            return (self._told[told[0]], told[0]) if told else None
+        if not self._layout.one_label and any(map(is_other_quantity, labels)):
+            return None
+        if value.export is not None:
+            return value.export, value.register
+        label = next((text for text in labels if flow_of(text)), "")
+        if self._layout.one_label:
+            label = re.sub("feed_in", "", labels[0])  # Users mean either direction by it.
+        flow = flow_of(label) or flow_of(name)
+        if flow is None and not self._layout.one_label:
+            for column, text in zip(self._roles.labels, labels, strict=True):
+                varies = len(set(map(name_key, column.cells))) > 1 or text not in column.cells
+                directed = re.search("direction|flow|richt", name_key(column.name))
+                plain = unit_of(text) or vocabulary.PART(text) or vocabulary.ENERGY(text)
+                if (varies or directed) and not plain:
+                    raise self._head.error(
+                        f"{text!r} in {column} is not a known direction; {CHOOSE}"
+                    )
+            titles = map(words, self._head.titles)
+            flow = "export" if {"production", "injection"} & set(titles) else None
+        export = flow in ("export", "generation")
+        self._check_sum(label or name, export)
+        self.directions[label or name] = export
+        return export, name_key(label) if vocabulary.PART(label) else ""
+
+    def _check_sum(self, label: str, export: bool) -> None:
+        """Refuse labels that may count the same energy twice."""
+        self._registers[export].setdefault(name_key(label), label)
+        same_way = list(self._registers[export].values())
+        every = [text for side in self._registers.values() for text in side.values()]
+        whole = [text for text in same_way if not vocabulary.PART(text)]
+        with_parts = whole and any("controlled" not in words(t) for t in same_way if t not in whole)
+        twice = len({flow_of(text) for text in whole}) > 1 or with_parts
+        unclear = self._layout.one_label or any(flow_of(text) == "net" for text in every)
+        if twice or (unclear and len(every) > 1):
+            raise self._head.error(
+                f"rows labelled {', '.join(map(repr, every[:8]))} may count the same energy; {CHOOSE}"
+            )
+
+    def _unit(self, name: str, labels: tuple[str, ...]) -> str:
+        titled = {
+            unit
+            for title in self._head.titles
+            if not is_other_quantity(title) and (unit := unit_of(title))
+        }
+        named = re.search(r"(?i)(?:^|[_ -])(k?wh?)$", self._stem)
+        candidates = (
+            (self._layout.unit and unit_of(self._layout.unit.upper()), "--unit"),
+            (next(filter(None, map(unit_of, labels)), None), "the rows"),
+            (unit_of(name), "the header"),
+            (titled.pop() if len(titled) == 1 else None, "the title"),
+            (named and unit_of(named[1].upper()), "the file's name"),
+            (self._layout.usual_unit, "the publisher's habit"),
+        )
+        for unit, source in candidates:
+            if unit:
+                self.units.setdefault(unit, source)
+                return unit
+        raise self._head.error(f"no unit is stated for {name!r}; pass --unit kWh, Wh, kW or W")

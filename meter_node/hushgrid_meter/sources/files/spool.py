@@ -1,0 +1,196 @@
+"""Readings in file order, parked on disk until they can be taken home by home."""
+
+import os
+import tempfile
+import weakref
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hushgrid_protocol.errors import InputError
+
+MAX_HOMES = 1_000_000
+MAX_READINGS = 2_000_000_000
+MAX_HOME_READINGS = 20_000_000
+MAX_TIME_S = 4_102_444_800  # The year 2100.
+MAX_VALUE = 1e12
+_BATCH = 1 << 16
+_FENCE = 64
+
+Array = NDArray[Any]
+Kind = Literal["energy", "power", "cumulative"]
+
+
+class Scratch:
+    """A temporary file without a name: nobody else can open it, and a kill leaves nothing."""
+
+    def __init__(self, descriptor: int | None = None) -> None:
+        if descriptor is None:
+            with tempfile.TemporaryFile() as file:
+                descriptor = os.dup(file.fileno())
+        self._descriptor = descriptor
+        weakref.finalize(self, os.close, descriptor)
+
+    def write(self, index: int, values: Array) -> None:
+        data, offset = values.data.cast("B"), index * values.itemsize
+        while data:
+            written = os.pwrite(self._descriptor, data, offset)
+            data, offset = data[written:], offset + written
+
+    def read_into(self, index: int, values: Array) -> Array:
+        """Fill an array. What was never written reads as zero."""
+        count = os.preadv(self._descriptor, [values.data], index * values.itemsize)
+        values[count // values.itemsize :] = 0
+        return values
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Hand the open file to a child process."""
+        from multiprocessing.reduction import DupFd
+
+        return _adopt, (DupFd(self._descriptor),)
+
+
+def _adopt(handed: Any) -> Scratch:
+    return Scratch(handed.detach())
+
+
+class Channel(NamedTuple):
+    """One series of one home. A home's channels add up."""
+
+    meter: str
+    export: bool
+    register: str = ""
+    kind: Kind = "energy"
+    stamps_end: bool = False
+
+
+class Records(NamedTuple):
+    """Values are in Wh or W, and NaN where empty. A length of zero is not known yet."""
+
+    channel: Array
+    time_s: Array
+    length_s: Array
+    value: Array
+    line: Array
+
+    def take(self, which: Any) -> Self:
+        return self._make(column[which] for column in self)
+
+
+_TYPES = (np.int32, np.uint32, np.int32, np.float64, np.uint32)
+
+
+class Spool:
+    def __init__(self, max_homes: int | None = None) -> None:
+        self.meters: dict[str, int] = {}
+        self.channels: dict[Channel, int] = {}
+        self._max_homes = max_homes
+        self._meter_of = np.zeros(64, np.int32)
+        self._counts = np.zeros(64, np.int64)
+        self._columns = [Scratch() for _ in _TYPES]
+        self._size = 0
+        self._runs: list[tuple[int, int, Array]] = []  # Start, stop, and every 64th home.
+        self._files: list[str] = []
+        self._first_lines: list[int] = []  # Lines are numbered straight through all files.
+        self._last_line = 0
+
+    @property
+    def meter_of(self) -> Array:
+        return self._meter_of[: len(self.channels)]
+
+    def begin(self, where: str) -> None:
+        self._files.append(where)
+        self._first_lines.append(self._last_line)
+
+    def place(self, line: int) -> str:
+        index = bisect_left(self._first_lines, line) - 1
+        return f"{self._files[index]}, line {line - self._first_lines[index]}"
+
+    def channel(self, channel: Channel) -> int:
+        """Number a channel, or return -1 if its home is not among those wanted."""
+        if channel.meter not in self.meters and len(self.meters) == self._max_homes:
+            return -1
+        meter = self.meters.setdefault(channel.meter, len(self.meters))
+        number = self.channels.setdefault(channel, len(self.channels))
+        if meter >= MAX_HOMES or number >= 4 * MAX_HOMES:
+            raise InputError(f"{self._files[-1]}: more than {MAX_HOMES:,} homes; pass --meters")
+        if number == self._meter_of.size:
+            self._meter_of = np.pad(self._meter_of, (0, number))
+            self._counts = np.pad(self._counts, (0, number))
+        self._meter_of[number] = meter
+        return number
+
+    def add(self, *columns: ArrayLike) -> None:
+        """Take the columns of `Records`, with the current file's own line numbers."""
+        records = Records(*np.broadcast_arrays(*columns))
+        if records.channel.size and records.channel.min() < 0:
+            records = records.take(records.channel >= 0)
+        if not records.channel.size:
+            return
+        self._check(records)
+        records = records._replace(line=records.line + self._first_lines[-1])
+        self._last_line = max(self._last_line, int(records.line.max()))
+        meter = self._meter_of.take(records.channel)
+        order = None
+        if (meter[1:] < meter[:-1]).any():
+            small = len(self.meters) <= 1 << 16  # numpy sorts 16-bit keys by radix.
+            order = np.argsort(meter.astype(np.uint16) if small else meter, kind="stable")
+            meter = meter.take(order)
+        for scratch, column, kind in zip(self._columns, records, _TYPES, strict=True):
+            if scratch is not self._columns[2] or column.any():
+                column = np.ascontiguousarray(column, kind)
+                scratch.write(self._size, column if order is None else column.take(order))
+        firsts = run_starts(meter)
+        self._counts[meter[firsts]] += np.diff(firsts, append=meter.size)
+        fence = np.append(meter[::_FENCE], meter[-1])
+        self._runs.append((self._size, self._size + meter.size, fence))
+        self._size += meter.size
+        if max(self._size, self._last_line) > MAX_READINGS:
+            raise InputError(f"{self._files[-1]}: more than {MAX_READINGS:,} readings in all")
+        if self._counts[meter[firsts]].max() > MAX_HOME_READINGS:
+            raise InputError(f"{self._files[-1]}: a home has over {MAX_HOME_READINGS:,} readings")
+
+    def _check(self, records: Records) -> None:
+        limits = (
+            (records.time_s, 86_400 * 2, MAX_TIME_S, "the time is not between 1970 and 2100"),
+            (records.length_s, 0, 90_000, "the interval is negative or longer than a day"),
+            (records.value, -MAX_VALUE, MAX_VALUE, "the value is impossibly large"),
+        )
+        for column, low, high, cause in limits:
+            if np.fmin.reduce(column) < low or np.fmax.reduce(column) > high:
+                line = records.line[((column < low) | (column > high)).argmax()]
+                raise InputError(f"{self._files[-1]}, line {line}: {cause}")
+
+    def batches(self) -> Iterator[tuple[int, int]]:
+        """Split the homes into ranges that are small enough to sort in memory."""
+        size = max(_BATCH, self._size >> 9)
+        batch = (np.cumsum(self._counts[: len(self.meters)]) - 1) // size
+        firsts = run_starts(batch).tolist() if self._size else []
+        return zip(firsts, [*firsts[1:], len(self.meters)], strict=False)
+
+    def load(self, first: int, stop: int) -> Records:
+        """Return the records of a range of homes, each home's in file order."""
+        total = int(self._counts[first:stop].sum())
+        records, filled = Records(*(np.empty(total, kind) for kind in _TYPES)), 0
+        for start, end, fence in self._runs:
+            if fence[0] >= stop or fence[-1] < first:
+                continue
+            edges = []
+            for meter in (first, stop):
+                near = min(start + _FENCE * max(int(fence.searchsorted(meter)) - 1, 0), end)
+                channels = np.empty(min(_FENCE, end - near), np.int32)
+                meters = self._meter_of[self._columns[0].read_into(near, channels)]
+                edges.append(near + int(meters.searchsorted(meter)))
+            count = edges[1] - edges[0]
+            for scratch, column in zip(self._columns, records, strict=True):
+                scratch.read_into(edges[0], column[filled : filled + count])
+            filled += count
+        return records
+
+
+def run_starts(values: Array) -> Array:
+    """Return where each run of equal values begins."""
+    return np.concatenate(([0], np.flatnonzero(values[1:] != values[:-1]) + 1))
