@@ -39,7 +39,7 @@ def paths(meters: int, days: int) -> list[str]:
         clusters clusters?after={deep} privacy privacy?share=profile api"""
     api = f"""status load load?start={start} load?group={group - 1}&start={start} lost latency
         windows?limit=1000 windows?start={middle}&limit=1000 groups?limit=1000 meters/{deep}
-        meters?limit=1000&after={deep} meters?search=nobody silent?limit=100 periods
+        meters?limit=1000&after={deep} meters?search=nobody silent periods
         bills?limit=1000 bills?period={start}&after=1_{deep}_0&limit=1000 bills?meter={deep}
         tariffs tariffs/1 refusals clusters clusters/meters?limit=1000&after={deep} privacy"""
     return [f"/views/{path}" for path in views.split()] + [f"/api/{path}" for path in api.split()]
@@ -95,7 +95,7 @@ def main() -> int:
     options = parser.parse_args()
     with contextlib.ExitStack() as stack:
         if options.postgres:
-            location = stack.enter_context(Postgres()).new_database()
+            location = stack.enter_context(Postgres(fsync=True)).new_database()
         else:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             location = options.database or folder / "store.sqlite"

@@ -21,9 +21,13 @@ def find_programs():
 
 
 class Postgres:
-    """`with Postgres() as server:` then `server.new_database()` gives a URL."""
+    """`with Postgres() as server:` then `server.new_database()` gives a URL.
 
-    def __init__(self):
+    Without `fsync`, commits outlive the server's crash but not the machine's.
+    """
+
+    def __init__(self, fsync=False):
+        self._fsync = fsync
         self._programs = find_programs()
         self._folder = Path(tempfile.mkdtemp(prefix="hushgrid-postgres-"))
         self._password = secrets.token_hex(16)
@@ -56,6 +60,7 @@ class Postgres:
     def start(self):
         log = self._folder / "log"
         options = ["-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        options += ["-c", f"fsync={self._fsync}"]
         with log.open("a") as output:
             self._process = subprocess.Popen(
                 [self._programs / "postgres", *options],

@@ -191,6 +191,8 @@ def test_silent_meters_come_from_the_bitmaps(store):
         (1, False, START_S + 10 * SIGMA_S),
         (2, True, START_S + 81 * SIGMA_S),
     ]
+    store.record([Tally(0, 1, START_S + 110 * SIGMA_S, {}, {})])
+    assert len(Silence(store, windows.current_epoch(store)).meters) == 150
 
 
 def test_profiles_add_the_last_two_and_labels_fill_in_clusters(store):

@@ -20,7 +20,7 @@ def _floats(values: ArrayLike) -> Floats:
 
 
 def _dates(unix_s: ArrayLike) -> NDArray[np.datetime64]:
-    return np.rint(unix_s).astype(np.int64).astype("datetime64[s]")  # type: ignore[no-any-return]
+    return np.rint(unix_s).astype(np.int64).astype("datetime64[s]")
 
 
 def _runs(starts_s: Floats, ends_s: Floats, values: Floats) -> list[tuple[Floats, Any]]:
@@ -153,7 +153,7 @@ def cluster_chart(
         {
             "x": ((np.arange(len(shape)) + 0.5) * 24 / len(shape)).round(3),
             "y": shape.round(5),
-            "name": f"{cluster}: {size:,} {members}",
+            "name": f"{cluster}: {size:,} {members.removesuffix('s' * (size == 1))}",
             "mode": "lines",
             "line": {"width": 2, "dash": ("solid", "dot", "dash")[cluster // 8 % 3]},
             "hovertemplate": "%{y:.3~r}",

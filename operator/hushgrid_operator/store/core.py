@@ -196,7 +196,8 @@ class Store:
 
     def columns(self, query: Query) -> NDArray[np.float64]:
         """Return a numeric query's result with one row for each of its columns. NULL is NaN."""
-        rows = list(map(tuple, self.rows(query)))
+        with self._failures(), self._engine.connect() as connection:
+            rows = connection.execute(query).cursor.fetchall()
         return np.array(rows, np.float64).reshape(-1, len(query.selected_columns)).T
 
     def page(

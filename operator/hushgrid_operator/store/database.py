@@ -20,7 +20,7 @@ Merge = Callable[[Any, Any], dict[str, Any]]
 """From the stored and the offered columns, gives the `set_` and `where` of an upsert."""
 
 for _kind in (np.int32, np.uint32, np.int64, np.uint64):  # sqlite3 would store these as blobs.
-    sqlite3.register_adapter(_kind, int)
+    sqlite3.register_adapter(_kind, int)  # type: ignore[arg-type]
 
 
 def connect(location: Path | str) -> sa.Engine:
@@ -95,7 +95,7 @@ def migrate(engine: sa.Engine) -> None:
 
 @functools.lru_cache(maxsize=64)
 def _insert_sql(dialect: sa.Dialect, table: sa.Table, merge: Merge | None) -> str:
-    insert: postgresql.Insert | sqlite.Insert = sqlite.insert(table)
+    insert: Any = sqlite.insert(table)
     keys = list(table.primary_key)
     if dialect.name == "postgresql":  # One array a column makes one statement for any count.
         arrays = [sa.bindparam(column.name, type_=sa.ARRAY(column.type)) for column in table.c]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hushgrid_operator.store.core import Listing, Store
 from hushgrid_operator.store.schema import group_clusters, groups, meters, totals, windows
-from hushgrid_operator.store.windows import current_epoch
+from hushgrid_operator.store.windows import current_epoch, overdue_s, tallies
 from hushgrid_protocol.units import HOUR_S, WEEK_S
 
 _MOST_LOOKBACK = 400  # Windows searched for when a silent meter was last heard.
@@ -63,7 +63,8 @@ class SilentMeter(NamedTuple):
 class Silence:
     """The meters that delivered none of an epoch's newest windows in full.
 
-    Those are the windows of two hours, but at least two and at most four.
+    Those are the windows of two hours, but at least two and at most four. They follow the
+    aggregator's clock too, so that a fleet that stops altogether is seen to be silent.
     """
 
     def __init__(self, store: Store, epoch: Any) -> None:
@@ -73,7 +74,9 @@ class Silence:
         )
         self.epoch = epoch
         count = min(max(2 * HOUR_S // epoch.sigma_s, 2), 4)
-        self.since_s = max(epoch.newest_s - (count - 1) * epoch.sigma_s, epoch.start_s)
+        due_s = max((t.now_s for t in tallies(store)), default=0) - overdue_s(store, epoch)
+        missed = max(due_s - epoch.newest_s, 0) // epoch.sigma_s
+        self.since_s = max(epoch.newest_s + (missed - count + 1) * epoch.sigma_s, epoch.start_s)
         heard: dict[int, int] = {}
         for group, delivered in store.rows(self._windows.where(windows.c.start_s >= self.since_s)):
             heard[group] = heard.get(group, 0) | int.from_bytes(delivered, "little")

@@ -12,8 +12,8 @@ from hushgrid_operator.pages import Figure
 from hushgrid_operator.pages.charts import completeness_chart, load_chart
 from hushgrid_operator.store.core import Store
 from hushgrid_operator.store.schema import POOLS, groups, totals, windows
-from hushgrid_operator.store.windows import epochs, on_grid
-from hushgrid_protocol.units import WEEK_S
+from hushgrid_operator.store.windows import epochs
+from hushgrid_protocol.units import WEEK_S, round_up
 
 Floats = NDArray[np.float64]
 
@@ -77,10 +77,11 @@ class Span:
             query.where(t.epoch == epoch.number, t.start_s >= since_s, t.start_s < end_s)
         )
         self._stored_s: list[int] = np.unique(start).astype(np.int64).tolist()
-        self._starts_s, columns = on_grid(start, epoch.sigma_s)
+        first_s = epoch.oldest_s + round_up(max(since_s - epoch.oldest_s, 0), epoch.sigma_s)
+        self._starts_s = np.arange(first_s, min(end_s, epoch.newest_s + 1), epoch.sigma_s)
         self._shown = self._starts_s >= start_s
         self._pools = np.zeros((len(values), POOLS, len(self._starts_s)))
-        self._pools[:, pool.astype(int), columns] = values
+        self._pools[:, pool.astype(int), np.searchsorted(self._starts_s, start)] = values
         self._fleet = _Counts(*self._pools.sum(1))
         self._per_meter = epoch.sigma_s // store.settings.interval_s
 
@@ -149,7 +150,7 @@ def _composition(pools: _Counts, sizes: Floats) -> Floats:
 
 def spans(store: Store, start_s: int, end_s: int, past_only: bool) -> Iterator[Span]:
     for epoch in epochs(store):
-        if epoch.newest_s is not None and epoch.newest_s >= start_s and epoch.start_s < end_s:
+        if epoch.newest_s is not None and epoch.newest_s >= start_s and epoch.oldest_s < end_s:
             yield Span(store, epoch, start_s, end_s, past_only)
 
 

@@ -17,6 +17,7 @@ LATENCY_SAMPLE = 5000
 
 _DURABLE_US = sa.select(commits.c.durable_us).where(commits.c.batch_us == windows.c.batch_us)
 _STORED_US = sa.func.coalesce(_DURABLE_US.scalar_subquery(), windows.c.batch_us).label("stored_us")
+_NEWEST_FIRST = [key.desc() for key in windows.primary_key]
 
 WINDOWS = Listing(
     sa.select(*(windows.c[name] for name in Window._fields), _STORED_US), list(windows.primary_key)
@@ -25,11 +26,18 @@ LOST = Listing(sa.select(schema.lost), list(schema.lost.primary_key))
 
 
 def epochs(store: Store) -> list[Any]:
-    """List the epochs, each with the start of its newest window in `newest_s` (or None)."""
+    """List the epochs, with the starts of their windows in `oldest_s` and `newest_s` (or None)."""
     table = schema.epochs
-    newest = sa.select(sa.func.max(totals.c.start_s)).where(totals.c.epoch == table.c.number)
-    query = sa.select(table, newest.scalar_subquery().label("newest_s"))
-    return store.rows(query.order_by(table.c.number))
+    edges = (
+        sa.select(edge(totals.c.start_s)).where(totals.c.epoch == table.c.number).label(name)
+        for name, edge in (("oldest_s", sa.func.min), ("newest_s", sa.func.max))
+    )
+    return store.rows(sa.select(table, *edges).order_by(table.c.number))
+
+
+def overdue_s(store: Store, epoch: Any) -> int:
+    """Return how long after its start a window has been released, unless it is held."""
+    return int(epoch.sigma_s + store.settings.interval_s + store.settings.grace_s)
 
 
 def current_epoch(store: Store) -> Any:
@@ -44,16 +52,21 @@ def stored_windows(store: Store) -> Iterator[tuple[Window, int]]:
     That is the end of its commit, or the start if the store has not been written or closed since.
     """
     for row in store.stream(WINDOWS):
-        yield Window(*row[:4], Status(row[4]), *row[5:-1]), row.stored_us
+        yield Window._make((*row[:4], Status(row[4]), *row[5:-1])), row.stored_us
 
 
 def timings_us(store: Store) -> NDArray[np.float64]:
     """Return when each of the newest releases was received, released, arrived and was stored."""
     query = sa.select(windows.c.received_us, windows.c.released_us, windows.c.arrived_us)
     query = query.add_columns(_STORED_US, windows.c.energy_wh)
-    newest = query.order_by(*(key.desc() for key in WINDOWS.keys)).limit(LATENCY_SAMPLE)
-    *times_us, energy_wh = store.columns(newest)
-    return np.array(times_us)[:, np.isfinite(energy_wh)]  # type: ignore[no-any-return]
+    table = store.columns(query.order_by(*_NEWEST_FIRST).limit(LATENCY_SAMPLE))
+    return table[:-1, np.isfinite(table[-1])]
+
+
+def last_stored_us(store: Store) -> int | None:
+    """Return when the newest window was stored."""
+    rows = store.rows(sa.select(windows.c.batch_us).order_by(*_NEWEST_FIRST).limit(1))
+    return rows[0].batch_us if rows else None
 
 
 def tallies(store: Store) -> list[Tally]:
@@ -75,17 +88,8 @@ def group_energy(
         query.where(w.start_s >= start_s, w.start_s < end_s)
     )
     groups, rows = np.unique(group.astype(np.int64), return_inverse=True)
-    starts_s, columns = on_grid(start, int((end - start).max(initial=1)))
+    sigma_s = (end - start).max(initial=1)
+    starts_s = np.arange(start.min(initial=end_s), start.max(initial=-1) + 1, sigma_s).astype(int)
     table = np.full((len(groups), len(starts_s)), np.nan)
-    table[rows, columns] = energy_wh * expected / readings
+    table[rows, np.searchsorted(starts_s, start)] = energy_wh * expected / readings
     return groups, starts_s, table
-
-
-def on_grid(
-    starts_s: NDArray[np.float64], sigma_s: int
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Return every window's start from the first given to the last, and each one's place there."""
-    given = starts_s.astype(np.int64)
-    if not len(given):
-        return given, given
-    return np.arange(given.min(), given.max() + 1, sigma_s), (given - given.min()) // sigma_s

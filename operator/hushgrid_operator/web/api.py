@@ -116,7 +116,7 @@ def meter(store: Stored, meter: Number) -> Any:
 
 @router.get("/silent", response_model=Page[models.SilentMeter])
 def silent(
-    store: Stored, after: After = None, limit: Annotated[int, Query(ge=1, le=100)] = 50
+    store: Stored, after: After = None, limit: Annotated[int, Query(ge=1, le=50)] = 50
 ) -> Any:
     """The meters that delivered none of the newest windows in full."""
     silence = roster.silence(store)

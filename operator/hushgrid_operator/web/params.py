@@ -83,10 +83,10 @@ def latest_group(store: Store, group: int) -> Any:
 
 
 def stored_span(store: Store) -> tuple[int, int]:
-    """Return the start of the first epoch that has a window, and the end of the newest window."""
+    """Return the start of the oldest window and the end of the newest."""
     active = [epoch for epoch in epochs(store) if epoch.newest_s is not None]
     ends_s = [epoch.newest_s + epoch.sigma_s for epoch in active]
-    return min((epoch.start_s for epoch in active), default=0), max(ends_s, default=0)
+    return min((epoch.oldest_s for epoch in active), default=0), max(ends_s, default=0)
 
 
 def longest_span_s(store: Store, start_s: int, end_s: int) -> int:

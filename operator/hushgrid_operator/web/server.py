@@ -1,5 +1,6 @@
 """Runs the HTTP service in a thread beside the operator's core."""
 
+import gc
 import socket
 import threading
 from collections.abc import Iterator
@@ -31,6 +32,7 @@ def serve(app: ASGIApp, host: str = "127.0.0.1", port: int = DEFAULT_PORT) -> It
     thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
     with listener:
         bound_port = listener.getsockname()[1]
+        gc.freeze()  # Else a view's rows set off 100 ms walks of every imported module.
         thread.start()
         try:
             yield bound_port

@@ -8,7 +8,7 @@ from fastapi import Query
 from fastapi.responses import HTMLResponse
 
 from hushgrid_operator.billing import Bill
-from hushgrid_operator.pages import Badge, Bullets, Cell, Link, Section, Stat, Stats, Table
+from hushgrid_operator.pages import Badge, Block, Bullets, Cell, Link, Section, Stat, Stats, Table
 from hushgrid_operator.pages.charts import bill_chart
 from hushgrid_operator.store import Store, bills
 from hushgrid_operator.web import summaries
@@ -80,7 +80,7 @@ def period_bills(store: Stored, period: Moment | None = None, after: After = Non
         values, counts = bills.amounts(store, total)
         charts.append(bill_chart(values, total.currency, counts))
     rows, following = page_of(store, bills.bill_listing(period_s), after, ROWS)
-    listed = [
+    listed: list[Block] = [
         toolbar(
             parts.form("#meters", "search", "Find a meter", type="search", maxlength=200),
             parts.download("bills.csv", period=format_time(period_s)),
@@ -163,8 +163,10 @@ def tariffs(store: Stored, after: After = None) -> HTMLResponse:
         for t in summaries.tariffs(store)
     ]
     refusals, following = page_of(store, bills.REFUSALS, after, ROWS)
-    rows = [[parts.meter_link(r), when(r.stamp_s), r.reason, r.version] for r in refusals]
-    listed = [
+    rows: list[list[Cell]] = [
+        [parts.meter_link(r), when(r.stamp_s), r.reason, r.version] for r in refusals
+    ]
+    listed: list[Block] = [
         Table(["Meter", "When", "Reason", "Version"], rows),
         parts.pager("#tariffs", after, following),
     ]

@@ -5,7 +5,18 @@ from collections import Counter
 import numpy as np
 from fastapi.responses import HTMLResponse
 
-from hushgrid_operator.pages import Badge, Cell, Figure, Note, Row, Section, Stat, Stats, Table
+from hushgrid_operator.pages import (
+    Badge,
+    Block,
+    Cell,
+    Figure,
+    Note,
+    Row,
+    Section,
+    Stat,
+    Stats,
+    Table,
+)
 from hushgrid_operator.store import roster, windows
 from hushgrid_operator.store.series import Series
 from hushgrid_operator.web import summaries
@@ -69,21 +80,24 @@ def completeness(
     fates: list[list[Cell]] = [[f, text, status.readings[f]] for f, text in _FATES.items()]
     fates.append(["total", "Every reading that arrived", sum(status.readings.values())])
     dropped = sum((Counter(shard.dropped) for shard in status.shards), Counter[str]())
-    drops = [[reason.replace("_", " "), count] for reason, count in dropped.most_common()]
+    drops: list[list[Cell]] = [
+        [reason.replace("_", " "), count] for reason, count in dropped.most_common()
+    ]
     shards = [[f"Shard {s.shard}", when(s.now.timestamp())] for s in status.shards]
     spans, following = page_of(store, windows.LOST, after, ROWS)
-    lost = [
+    lost: list[Block] = [
         "These will never be released, because an aggregator's state was lost or restored.",
         Table(["Shard", "From", "To"], [[s.shard, when(s.start_s), when(s.end_s)] for s in spans]),
         parts.pager("#completeness", after, following, span=span),
     ]
-    aggregator = [
+    aggregator: list[Block] = [
         Table(["Aggregator", "Its clock at its last report"], shards),
         Table(["Dropped frames", "Count"], drops) if drops else "No frame has been dropped.",
     ]
     return view(
         "Completeness",
         "Every reading is accounted for, and a window without a release is never counted as zero.",
+        parts.stalled(store),
         Stats(stats),
         Section("Readings by window", [toolbar(*controls), series.completeness_chart(caption)]),
         Row(
@@ -117,7 +131,7 @@ def silent(store: Stored, after: After = None) -> HTMLResponse:
         "all of it is silent. The operator cannot tell which of its meters are sending."
     )
     held = len(silence.held_groups)
-    listed = [
+    listed: list[Block] = [
         toolbar(parts.download("silent.csv")),
         Table(["Meter", "Group", "Feeder", "State", "Last heard"], rows, caption * bool(held)),
         parts.pager("#silent", after, following),
@@ -125,6 +139,7 @@ def silent(store: Stored, after: After = None) -> HTMLResponse:
     return view(
         "Silent meters",
         f"Meters that have delivered no whole window since {when(silence.since_s)}.",
+        parts.stalled(store),
         Stats(
             [
                 silent_stat(silence),
@@ -157,6 +172,7 @@ def latency(store: Stored) -> HTMLResponse:
     dates = np.array([times_us[-1, at[-1]] // 1000 for at in slices]).astype("datetime64[ms]")
     traces = [
         {"name": name, "x": dates, "y": [round(measure(total_ms[at]), 2) for at in slices]}
+        | {"mode": "lines+markers", "line": {"width": 1.5}, "marker": {"size": 4}}
         for name, measure in (("Median", np.median), ("Slowest", np.max))
     ]
     layout = {

@@ -59,7 +59,10 @@ def _meter(store: Store, number: int, after: str | None) -> HTMLResponse:
         *(Stat("Cluster", found.cluster, _basis(found)) for found in clusters),
     ]
     rows, following = page_of(store, bills.bill_listing(meter=number), after, ROWS)
-    listed = [bill_table(store, rows), parts.pager("#meters", after, following, meter=number)]
+    listed: list[Block] = [
+        bill_table(store, rows),
+        parts.pager("#meters", after, following, meter=number),
+    ]
     return view(
         meter.name,
         f"Meter number {number}." + (f" Revoked from {when(later[0].start_s)}." if later else ""),
@@ -84,8 +87,10 @@ def clusters(store: Stored, after: After = None) -> HTMLResponse:
     if (found := homes.clustering(store)) is None:
         return parts.waiting("Clusters", "Clusters appear once a week's profiles have arrived.")
     assigned, following = page_of(store, homes.cluster_listing(), after, ROWS)
-    rows = [[parts.meter_link(a), f"Cluster {a.cluster}", _basis(a)] for a in assigned]
-    listed = [
+    rows: list[list[Cell]] = [
+        [parts.meter_link(a), f"Cluster {a.cluster}", _basis(a)] for a in assigned
+    ]
+    listed: list[Block] = [
         toolbar(parts.download("clusters.csv")),
         Table(["Meter", "Cluster", "Basis"], rows),
         parts.pager("#clusters", after, following),

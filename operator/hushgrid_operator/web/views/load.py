@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from fastapi.responses import HTMLResponse
 
-from hushgrid_operator.pages import Section, Stat, Stats, Table
+from hushgrid_operator.pages import Block, Section, Stat, Stats, Table
 from hushgrid_operator.store import Store, roster, windows
 from hushgrid_operator.store.series import Series
 from hushgrid_operator.web import summaries
@@ -75,7 +75,7 @@ def load(
         *_load_stats(shown.series),
         released_stat(shown.series),
         silent_stat(silence),
-        Stat("Latency", total and milliseconds(total.p99), "99th percentile"),
+        Stat("Latency", milliseconds(total.p99) if total else None, "99th percentile"),
     ]
     groups, following = page_of(store, roster.group_listing(epoch.number), after, ROWS)
     rows = [
@@ -88,7 +88,7 @@ def load(
         ]
         for g in groups
     ]
-    listed = [
+    listed: list[Block] = [
         toolbar(parts.form("#load", "group", "Group number", type="number", min=0, required="")),
         Table(["Group", "Feeder", "Privacy class", "Homes", "Cluster"], rows),
         parts.pager("#load", after, following, **query),
@@ -98,6 +98,7 @@ def load(
         f"{epoch.meters:,} meters in {parts.counted(epoch.groups, 'group')}. "
         f"Sums of at least {parts.counted(store.settings.alpha, 'home')} over "
         f"{format_duration(epoch.sigma_s)}, up to {when(epoch.newest_s + epoch.sigma_s)}.",
+        parts.stalled(store),
         Stats(stats),
         _chart(shown, None),
         Section("Groups", listed),
@@ -110,7 +111,7 @@ def _group(
 ) -> HTMLResponse:
     series = shown.series
     numbers, following = slice_of(roster.members_of(group).tolist(), after, ROWS)
-    members = [
+    members: list[Block] = [
         meter_table(list(store.stream(roster.meter_listing(numbers=numbers)))),
         parts.pager("#load", after, following, **query),
     ]

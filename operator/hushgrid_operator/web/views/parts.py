@@ -1,6 +1,7 @@
 """What views are made of, beyond the blocks that reports have too."""
 
 import math
+import time
 from collections.abc import Mapping
 from datetime import UTC, datetime, tzinfo
 from typing import Any, Literal, NamedTuple
@@ -12,7 +13,7 @@ from markupsafe import Markup
 
 from hushgrid_operator.pages import Block, Link, Note
 from hushgrid_operator.pages.blocks import render, tag
-from hushgrid_operator.store import Store
+from hushgrid_operator.store import Store, windows
 from hushgrid_operator.store.series import Series
 from hushgrid_operator.web.params import live_series, longest_span_s, stored_span
 from hushgrid_protocol.units import format_time, parse_duration_s
@@ -34,6 +35,16 @@ def view(title: str, lead: str, *blocks: Block | None, live: bool = False) -> HT
 
 def waiting(title: str, what: str) -> HTMLResponse:
     return view(title, "", Note(f"{what} This page updates by itself."), live=True)
+
+
+def stalled(store: Store) -> Note | None:
+    """Warn if a new window is overdue by the wall clock, as when the aggregator is down."""
+    if (stored_us := windows.last_stored_us(store)) is None:
+        return None
+    if time.time() - stored_us / 1e6 <= windows.overdue_s(store, windows.current_epoch(store)):
+        return None
+    advice = "Check the aggregator, the broker and the meters."
+    return Note(f"No new window has been stored since {when(stored_us / 1e6)}. {advice}", "bad")
 
 
 def address(path: str, **query: object) -> str:

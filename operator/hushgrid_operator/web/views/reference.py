@@ -1,11 +1,14 @@
 """The privacy ledger, and the API's own description."""
 
+import functools
+import gc
+
 from fastapi import BackgroundTasks, Request, Response
 from fastapi.responses import HTMLResponse
 
 from hushgrid_operator.ledger import tables
 from hushgrid_operator.pages import Bullets, Code, Row, Section, Stat, Stats, Table
-from hushgrid_operator.store import roster, windows
+from hushgrid_operator.store import Store, roster, windows
 from hushgrid_operator.web import summaries
 from hushgrid_operator.web.params import Stored
 from hushgrid_operator.web.views import parts
@@ -18,10 +21,16 @@ router = parts.new_router()
 _SHARES = {"none": "Load and bills", "profile": "With a profile", "label": "With a label"}
 
 
+@functools.lru_cache(maxsize=1)
+def _load_accountant(store: Store) -> None:
+    summaries.privacy(store, "", "none")
+    gc.freeze()  # As in `serve`, for the modules that this imported.
+
+
 @router.get("/login")
 def login(store: Stored, afterwards: BackgroundTasks) -> Response:
     """Confirm the token, then load the ledger's accountant, which takes a second to import."""
-    afterwards.add_task(summaries.privacy, store, "", "none")
+    afterwards.add_task(_load_accountant, store)
     return Response(status_code=204)
 
 

@@ -1,5 +1,7 @@
 """The first schema. It is frozen: later revisions start from exactly these tables."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -36,7 +38,7 @@ _KEYS_AND_COLUMNS = {
 def upgrade() -> None:
     for table, layout in _KEYS_AND_COLUMNS.items():
         keys, others = (part.split() for part in layout.split("|"))
-        columns = [
+        columns: list[sa.Column[Any]] = [
             sa.Column(name, _TYPES[kind], primary_key=name in keys, autoincrement=False)
             for name, _, kind in (column.partition(":") for column in keys + others)
         ]
