@@ -18,6 +18,8 @@ from hushgrid_protocol.messages import NO_GROUP, Ack, Handover
 from hushgrid_protocol.roster import Epoch
 from hushgrid_protocol.terms import Deployment
 
+_NEVER = 1 << 32
+
 Lane = tuple[int, int]  # a channel and a group
 
 
@@ -46,7 +48,7 @@ class Intake:
         self._checkpoint = checkpoint
         self._interval_s = deployment.settings.interval_s
         self._first = epoch.terms.start_s // self._interval_s
-        self._end = 1 << 32
+        self._end = _NEVER
         self._width = epoch.terms.key.ciphertext_bytes
 
     def hand_over(self, successor: Epoch, end_s: int) -> None:
@@ -91,7 +93,8 @@ class Intake:
         if after > mark:
             raise InvalidMessage(Reason.OUT_OF_ORDER)
         start = mark if mark > first else first
-        limit = self._end_for(channel, meter) if self.successor else self._end
+        # A meter that hears late of its revocation still has a closing bill to send.
+        limit = _NEVER if channel and self._revoked(meter) else self._end
         if first < self._first or start >= limit:
             raise InvalidMessage(Reason.OUTSIDE_EPOCH)
         if start >= horizon:
@@ -101,17 +104,16 @@ class Intake:
         taken = self.taken
         taken.moved.add(lane)
         if channel:
+            if mark > self._end + self._deployment.settings.max_lateness_s // self._interval_s:
+                raise InvalidMessage(Reason.OUTSIDE_EPOCH)  # Acknowledged, but it has had its say.
             taken.reports.append(Forwarded(header.epoch, channel, meter, first, body))
         else:
             taken.runs.append((position, start, stop - start, arrived_s))
             width = self._width
             taken.ciphertexts.append(body[(start - first) * width : (stop - first) * width])
 
-    def _end_for(self, channel: int, meter: int) -> int:
-        """A revoked meter that hears of it late may still send its closing reports."""
-        if channel and self.successor and self.successor.position_of(meter) < 0:
-            return self._end + self._deployment.settings.max_lateness_s // self._interval_s
-        return self._end
+    def _revoked(self, meter: int) -> bool:
+        return self.successor is not None and self.successor.position_of(meter) < 0
 
     def save(self) -> Taken:
         """Write the marks that moved, and hand over what moved them."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Literal, Self
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -25,6 +25,12 @@ def _derive(secret: bytes, purpose: bytes) -> bytes:
 
 def _to_bytes(number: int) -> bytes:
     return number.to_bytes((number.bit_length() + 7) // 8)
+
+
+@lru_cache(maxsize=4)
+def _public_key(n: bytes, hs: bytes) -> PublicKey:
+    """Epochs that share a key share its object, and so its encryption table."""
+    return PublicKey(int.from_bytes(n), int.from_bytes(hs))
 
 
 class PublicIdentity(Document):
@@ -82,7 +88,7 @@ class PaillierPublic(Document):
         return hashlib.sha256(self.n).hexdigest()[:16]
 
     def key(self) -> PublicKey:
-        return PublicKey(int.from_bytes(self.n), int.from_bytes(self.hs))
+        return _public_key(self.n, self.hs)
 
 
 class PaillierSecret(Document):

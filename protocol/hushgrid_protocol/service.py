@@ -33,7 +33,7 @@ class Core(Protocol):
 
 
 class Reopen(Exception):
-    """A core's files have changed, so it must be opened afresh."""
+    """A core's files or the clock have changed, so it must be opened afresh."""
 
 
 CoreT = TypeVar("CoreT", bound=Core)
@@ -89,12 +89,14 @@ class Service(Generic[CoreT]):
             self.core.close()
 
     async def _serve(self, connection: "asyncio.Task[None]") -> None:
-        connections = 0
+        connections, stepped_s = 0, time.time()
         while True:
             if connection.done():
                 connection.result()
             await self.link.subscribe(self.core.subscriptions())
             delivery = await self.link.take(self.core.idle_s(time.time()), self._gather_s)
+            if stepped_s - 1 > (stepped_s := time.time()):
+                raise Reopen  # The clock was set back, so every timer is too far off.
             if connections != self.link.connections:
                 connections = self.link.connections
                 self.core.reconnected(time.time())

@@ -1,5 +1,6 @@
 """A deployment's settings, checked once so that no role meets an impossible one."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
@@ -24,6 +25,11 @@ def privacy_level(alpha: int, sigma_s: int) -> Literal["I", "II", "III"]:
     if alpha >= 40 or sigma_s >= 8 * HOUR_S or (alpha >= 10 and sigma_s >= 30 * MINUTE_S):
         return "III"
     return "II" if alpha >= 20 or sigma_s >= 5 * HOUR_S else "I"
+
+
+def default_interval_s(step_s: int) -> int:
+    """Return τ for data of this step: 15 minutes, or the first step above that the data allows."""
+    return step_s if step_s >= 15 * MINUTE_S else math.lcm(15 * MINUTE_S, step_s)
 
 
 def default_sigma_s(interval_s: int) -> int:

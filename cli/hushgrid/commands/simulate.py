@@ -52,10 +52,11 @@ def run(
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
-    from hushgrid.simulation.study import default_interval_s, simulate
+    from hushgrid.simulation.study import simulate
     from hushgrid.simulation.system import Network
+    from hushgrid_protocol.settings import default_interval_s
 
-    interval_s = deployment.interval_s(default_interval_s(source))
+    interval_s = deployment.interval_s(default_interval_s(source.step_s))
     if interval_s % source.step_s:
         raise InputError(
             f"--interval must be a multiple of the data's {format_duration(source.step_s)}"

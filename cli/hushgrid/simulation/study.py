@@ -1,7 +1,6 @@
 """A simulation from start to end: set up, run, cluster and write the results."""
 
 import json
-import math
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -29,7 +28,7 @@ from hushgrid_protocol.periods import local_date, midnight_s
 from hushgrid_protocol.settings import Settings
 from hushgrid_protocol.tables import write_csv
 from hushgrid_protocol.tariffs import Tariff
-from hushgrid_protocol.units import MINUTE_S, WEEK_S, round_up
+from hushgrid_protocol.units import WEEK_S, round_up
 
 Progress = Callable[[str, float], None]  # the stage, and how far through the data it is
 
@@ -39,11 +38,6 @@ _TABLES = {
     "bills.csv": exports.bills_table,
     "clusters.csv": exports.clusters_table,
 }
-
-
-def default_interval_s(homes: Source) -> int:
-    """Return 15 minutes, or the data's step if that is longer."""
-    return homes.step_s if homes.step_s >= 15 * MINUTE_S else math.lcm(15 * MINUTE_S, homes.step_s)
 
 
 def simulate(
