@@ -19,17 +19,16 @@ Floats = NDArray[np.floating[Any]]
 
 _Z_95 = 1.96
 _DAYS = 14  # How far either way a window looks for the same time of day.
-_BATCH = 32  # At most this many groups are fitted together, which bounds the memory.
-_REFIT = 16  # From the past only, the weights are refitted after this many windows.
+_BATCH = 16_384  # Groups are taken in batches of about this many windows, which stay in cache.
+_REFIT = 24  # From the past only, the weights are refitted after this many windows.
 _TINY = 1e-9
 
 # Chosen on the first half of London's 2013 and the first three Swiss weeks.
 _HOME_SPREAD = 1.5  # The variance between homes is their mean² now, plus this × its usual value.
-_RIDGE = 20.0
+_RIDGE = 30.0
 _PEAK = 6.0  # Sums beyond this many times a group's mean size are capped for fitting.
 _SPIKE = 3.5  # A miss of more SDs than this is taken to be real load.
-_VARIES = 0.5  # The relative SD of the load's variance, between groups and between hours.
-_DOUBT = 0.6  # Standard errors added to an estimated variance.
+_VARIES = 0.5  # The relative SD of the load's variance, from hour to hour.
 _FEW = 8.0  # With about this few windows, the prediction is trusted no more than the sum.
 
 
@@ -64,7 +63,8 @@ def estimate_load(
 
     The other arrays broadcast against the sums; `expected` is the readings in a complete window.
     With `past_only`, a column depends on no later one. When only some groups are passed, `fleet`
-    gives each window's energy and readings over all groups, those passed included.
+    gives each window's energy and readings over all groups, those passed included. A group's
+    estimate is then the same whichever others are passed with it.
     """
     energy, noise_sd, count, whole = np.broadcast_arrays(
         *(np.atleast_2d(np.asarray(a, float)) for a in (energy_wh, noise_sd_wh, readings, expected))
@@ -77,8 +77,9 @@ def estimate_load(
     fleet_wh, fleet_count = (energy.sum(0), count.sum(0)) if fleet is None else fleet
     view = _View(DAY_S // window_s if DAY_S % window_s == 0 else 1, past_only)
 
-    edges = np.linspace(0, len(seen), -(-len(seen) // _BATCH) + 1).astype(int)
-    for rows in map(slice, edges, edges[1:]):
+    batch = max(1, _BATCH // seen.shape[1])
+    for first in range(0, len(seen), batch):
+        rows = slice(first, first + batch)
         own = seen[rows]
         scale = np.maximum(whole[rows] / np.maximum(count[rows], 1), 1)
         others = np.asarray(fleet_count) - count[rows]
@@ -136,8 +137,8 @@ class _View:
 
     def mean(self, values: Floats, seen: NDArray[np.bool_]) -> Floats:
         """Average over the same weeks. The values must be zero where they were not seen."""
-        count: Floats = np.maximum(self.total(seen.astype(values.dtype)), 1)
-        return self.total(values) / count
+        count = np.maximum(self.total(seen.astype(values.dtype)), 1)
+        return np.asarray(self.total(values) / count)
 
 
 class _Context:
@@ -183,25 +184,23 @@ def _denoise(series: _Series, noise: Floats, others: _Series, view: _View) -> tu
 
 
 def _regress(target: Floats, features: list[Floats], weight: Floats, view: _View) -> Floats:
-    """Fit the target by ridge regression, with weights shared by all the groups."""
+    """Fit each group's target by weighted ridge regression."""
     groups, length = target.shape
     span = _REFIT if view.past_only else length
     blocks, width = -(-length // span), len(features)
-    table = np.zeros((width + 1, groups, blocks * span), np.float32)
-    for row, values in zip(table, [*features, target], strict=True):
-        row[:, :length] = values
-    weighted = table.copy()
-    weighted[..., :length] *= np.sqrt(weight).astype(np.float32)
-    split = weighted.reshape(width + 1, groups, blocks, span)
-    by_block = split.transpose(2, 0, 1, 3).reshape(blocks, width + 1, -1)
-    gram = (by_block @ by_block.mT).astype(float)
+    table = np.zeros((width + 2, groups, blocks * span), np.float32)
+    table[..., :length] = [*features, target, np.sqrt(weight)]
+    by_block = table.reshape(-1, groups, blocks, span).transpose(1, 2, 0, 3)
+    weighted = by_block[..., :-1, :] * by_block[..., -1:, :]
+    gram = (weighted @ weighted.mT).astype(float)
     if view.past_only:
-        gram = np.concatenate([np.zeros_like(gram[:1]), gram[:-1].cumsum(axis=0)])
-    normal = gram[:, :width, :width]
-    normal = normal + np.eye(width) * (_RIDGE + 1e-5 * normal)
-    fit = np.linalg.solve(normal, gram[:, :width, width:])[..., 0].astype(np.float32)
-    fitted: Floats = np.einsum("fgt,ft->gt", table[:width], fit.T.repeat(span, axis=1))
-    return fitted[:, :length]
+        gram = np.concatenate([np.zeros_like(gram[:, :1]), gram[:, :-1].cumsum(axis=1)], axis=1)
+    normal, diagonal = gram[..., :width, :width], np.arange(width)
+    normal[..., diagonal, diagonal] *= 1 + 1e-5  # Outweighs the rounding of 32-bit products.
+    normal[..., diagonal, diagonal] += _RIDGE
+    fit = np.linalg.solve(normal, gram[..., :width, width:]).astype(np.float32)
+    fitted: Floats = fit.mT @ by_block[..., :width, :]
+    return fitted.reshape(groups, -1)[:, :length]
 
 
 def _load_variance(
@@ -209,21 +208,14 @@ def _load_variance(
 ) -> Floats:
     """Estimate the variance of the true load about its prediction.
 
-    It is `shape` times a factor for the group, which leans on the other groups' when it is
-    uncertain, times a factor for the hour.
+    It is `shape` times a factor for the weeks around, and another for the hour. The first is
+    raised by its standard error, which also makes up for the regression having seen these misses.
     """
     square = miss**2
     terms = np.stack([np.ones_like(miss), square, noise, shape], dtype=np.float32) * usable
     count, squares, noises, shapes = view.total(terms).astype(float)
-    shapes += _TINY
-    factor = (squares - noises) / shapes
-    error = (np.maximum(squares, noises) / shapes) ** 2 * 2 / np.maximum(count, 1)
-    part = count / np.maximum(count.sum(0), 1)
-    pooled = np.maximum((factor * part).sum(0), 0)
-    prior = (_VARIES * pooled) ** 2 + (error * part**2).sum(0) + _TINY
-    kept = prior / (prior + error)
-    factor = np.maximum(pooled + kept * (factor - pooled), 0) + _DOUBT * np.sqrt(kept * error)
-    variance: Floats = factor * shape
+    error = np.maximum(squares, noises) * np.sqrt(2 / np.maximum(count, 1))
+    variance: Floats = (np.maximum(squares - noises, 0) + error) * shape / (shapes + _TINY)
 
     both = variance + noise + _TINY
     signal = usable * variance / both

@@ -116,6 +116,7 @@ def test_one_group_gains_from_the_fleets_totals(true):
     true = true + np.random.default_rng(6).normal(0, SD, 336)  # Something that all groups share.
     sums = noisy(true)
     helped = estimate(sums[:1], fleet=(sums.sum(axis=0), np.full(336, 300)))
+    np.testing.assert_allclose(helped.wh[0], estimate(sums).wh[0], atol=0.1)
     assert rms(helped.wh - true[0]) < 0.9 * rms(estimate(sums[:1]).wh - true[0])
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from hushgrid.provisioning.site import Site
 from hushgrid_lab.planner import Fleet, Targets, plan, write_plan
 from hushgrid_lab.release import release, sum_groups
 from hushgrid_meter.sources.synthetic import SyntheticHomes
@@ -128,3 +129,12 @@ def test_the_command_writes_the_settings_that_it_prints(hushgrid, tmp_path):
     assert 0.05 < result["expected_error"] <= 0.10
     assert parse_duration_s(written["sigma"]) == 60 * result["sigma_minutes"]
     assert all(written[key] == result[key] for key in ("alpha", "epsilon", "mechanism", "trust"))
+
+
+def test_init_takes_the_written_settings(fleet, hushgrid, tmp_path):
+    found = plan(fleet, Targets(0.05, Noise(trust="distributed", sensitivity_w=1500), 50))
+    write_plan(found, tmp_path)
+    site = tmp_path / "site"
+    hushgrid("init", site, "--config", tmp_path / "settings.toml", "--key-bits", 2048)
+    stored = Site(site).operator.deployment.settings
+    assert stored == found.settings.model_copy(update={"key_bits": 2048})

@@ -48,7 +48,7 @@ def run(
     except ValueError:
         raise InputError(f"--scales-wh is {scales_wh!r}; write numbers like 15,25,35") from None
     zone = find_zone(homes.timezone or "UTC")
-    tariff = pricing.load(zone)
+    tariff = pricing.load(zone if homes.timezone else None)
     profiles = read_profiles(open_homes(files, homes), zone.key, per=per, seed=homes.seed)
     study = study_clusters(
         profiles, k=k, scales_wh=scales, home_scale_wh=home_scale_wh, repeats=repeats,

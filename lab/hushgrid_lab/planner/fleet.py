@@ -14,10 +14,10 @@ from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.grouping import split_evenly
 from hushgrid_protocol.mechanism import Noise
 from hushgrid_protocol.periods import local_date, midnight_s
+from hushgrid_protocol.settings import default_interval_s
 from hushgrid_protocol.units import (
     DAY_S,
     HOUR_S,
-    MINUTE_S,
     WEEK_S,
     find_zone,
     format_duration,
@@ -71,7 +71,7 @@ class Fleet:
             raise InputError(f"--meters must be from 1 to {MAX_METERS:,}")
         if mean_w is not None and not 0 < mean_w <= MAX_MEAN_W:
             raise InputError(f"--mean-w must be above 0 and at most {MAX_MEAN_W:,}")
-        step_s = interval_s or round_up(15 * MINUTE_S, source.step_s)
+        step_s = interval_s or default_interval_s(source.step_s)
         if step_s % source.step_s or DAY_S % step_s:
             raise InputError(
                 f"τ = {format_duration(step_s)} must divide a day and be a multiple of the data's "

@@ -52,7 +52,7 @@ def error_curve(shapes: Floats, weights: Floats, rng: np.random.Generator) -> Fl
             break
         centres, error = _settle(shapes, weights, np.vstack([centres, added[0]]))
         errors.append(error)
-    return np.array(errors) / float(weights.sum())
+    return np.asarray(np.array(errors) / weights.sum())
 
 
 def elbow(errors: Floats) -> int:
