@@ -61,6 +61,9 @@ class Meters:
         self._catalogue = (0, 0)
         self._ask_s = 0.0
         self._behind = True
+        # Whether the source has ended and all of it is acknowledged. Other threads read this, so
+        # it changes only between steps: within one, a block is briefly recorded but not queued.
+        self.finished = False
 
     def _choose_clock(self) -> Clock:
         deployment, ticket = self._deployment, self._folder.ticket
@@ -77,11 +80,6 @@ class Meters:
     @property
     def cursor_s(self) -> int:
         return self.recorder.position.cursor_s
-
-    @property
-    def finished(self) -> bool:
-        """Whether the source has ended and all of it has been acknowledged."""
-        return self.cursor_s >= self.end_s and self.sender.idle
 
     def subscriptions(self) -> list[str]:
         topics, groups = self._deployment.topics, self._routes.groups
@@ -114,6 +112,7 @@ class Meters:
                         self.dropped[invalid.reason] += 1
         self._read(now_s)
         frames = self.sender.due(now_s)
+        self.finished = self.cursor_s >= self.end_s and self.sender.idle
         clock = self._clock.announce(self.cursor_s, self.sender.idle, bool(frames), now_s)
         return [*clock, *self._requests(now_s), *frames]
 
