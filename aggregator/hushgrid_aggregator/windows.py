@@ -125,14 +125,17 @@ class Windows:
         labels = np.concatenate([slots, np.array(carried, np.int64)])
         totals = addends.sum_by(labels, len(windows)).to_bytes()
 
-        full, waiting = [], []
+        full: list[Window] = []
+        waiting: list[Window] = []
         packed, width, alpha = counts.tobytes(), key.ciphertext_bytes, self._settings.alpha
         columns = (column.tolist() for column in (offsets, sizes, complete, received_us))
         for slot, (old, at, size, meters, at_us) in enumerate(zip(windows, *columns, strict=True)):
             quorate = meters >= alpha
             starts_grace = quorate and not old.quorate
             new = Window(
-                *old[:3],
+                old.epoch,
+                old.group,
+                old.start_s,
                 now_s + self._settings.grace_s if starts_grace else old.deadline_s,
                 quorate,
                 at_us,

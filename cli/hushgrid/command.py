@@ -51,6 +51,8 @@ def _read_config(context: typer.Context, path: Path | None) -> None:
         name = _setting_name(key)
         if name not in known:
             raise InputError(f"{path}: no command has a setting called {key!r}")
+        if list(map(_setting_name, values)).count(name) > 1:
+            raise InputError(f"{path}: {key!r} is set twice")
         if isinstance(value, dict):
             raise InputError(f"{path}: [{key}] is a table; write `{key} = VALUE` instead")
         if name in own:

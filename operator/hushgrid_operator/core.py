@@ -114,7 +114,8 @@ class Operator:
 
     def _open(self, payload: bytes) -> Bulletin:
         bulletin = decode_bulletin(verified(Kind.BULLETIN, payload, self._deployment))
-        for record in (*bulletin.releases, *bulletin.reports):
+        contents: list[Release | Forwarded] = [*bulletin.releases, *bulletin.reports]
+        for record in contents:
             if (decryptor := self._decryptors.get(record.epoch)) is None:
                 raise InvalidMessage(Reason.UNKNOWN_EPOCH)  # It is resent until the roster comes.
             if isinstance(record, Release) and record.group >= len(decryptor.epoch.sizes):

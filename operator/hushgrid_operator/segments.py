@@ -4,8 +4,10 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hushgrid_operator import records
 from hushgrid_operator.clustering import daily_shapes, segment
@@ -24,7 +26,8 @@ _REST_FACTOR = 20  # Clustering takes at most a twentieth of the operator's time
 def recluster(store: Store) -> None:
     """Cluster the homes that share profiles, and the groups by their last week of load."""
     meters, sums_wh, noise_sd_wh = latest_profiles(store)
-    groups, shapes, stamp_s = np.empty(0, np.int64), np.empty((0, 1)), 0
+    groups, stamp_s = np.empty(0, np.int64), 0
+    shapes: NDArray[Any] = np.empty((0, 1))
     if (epoch := current_epoch(store)) and epoch.newest_s is not None:
         stamp_s = epoch.newest_s + epoch.sigma_s
         groups, starts_s, energy_wh = group_energy(store, epoch.number, stamp_s - WEEK_S, stamp_s)

@@ -162,7 +162,7 @@ class Link:
     async def _hold_connection(self) -> None:
         class Inbox(asyncio.Queue[aiomqtt.Message]):
             # Skipping the queue and its iterator halves the cost of a message.
-            put_nowait = staticmethod(self._receive)
+            put_nowait = staticmethod(self._receive)  # type: ignore[assignment]
 
         broker = self.broker
         client = aiomqtt.Client(

@@ -14,6 +14,7 @@ from hushgrid_protocol.topics import Message
 log = logging.getLogger(__name__)
 
 STORAGE_RETRY_S = 1.0
+_STORAGE_ERRORS = (sqlite3.OperationalError, OSError)
 
 
 class Core(Protocol):
@@ -53,7 +54,6 @@ class Service(Generic[CoreT]):
         *,
         gather_s: float = 0.0,
         threaded: bool = True,
-        storage_errors: tuple[type[Exception], ...] = (),
     ) -> None:
         self.core = open_core()
         self.link = link
@@ -62,7 +62,6 @@ class Service(Generic[CoreT]):
         self._open_core = open_core
         self._gather_s = gather_s
         self._threaded = threaded
-        self._storage_errors = (sqlite3.OperationalError, OSError, *storage_errors)
 
     @property
     def problem(self) -> str:
@@ -80,7 +79,7 @@ class Service(Generic[CoreT]):
                     await self._serve(connection)
                 except Reopen:
                     pass
-                except self._storage_errors as error:
+                except _STORAGE_ERRORS as error:
                     await self._wait_for_storage(error)
                 await self._reopen()
         finally:
@@ -120,8 +119,7 @@ class Service(Generic[CoreT]):
             raise
 
     async def _wait_for_storage(self, error: Exception) -> None:
-        # A database wrapper's own text can quote the rows that it was storing.
-        cause = str(getattr(error, "orig", error)).partition("\n")[0]
+        cause = str(error)
         if cause != self.failure:
             log.error("cannot store: %s; nothing is acknowledged until this passes", cause)
         self.failure = cause
@@ -132,7 +130,7 @@ class Service(Generic[CoreT]):
         while True:
             try:
                 self.core = self._open_core()
-            except self._storage_errors as error:
+            except _STORAGE_ERRORS as error:
                 await self._wait_for_storage(error)
             else:
                 return

@@ -237,7 +237,7 @@ def test_a_later_epoch_cannot_lower_the_floor(tmp_path):
         floor = world.site.fleet.floor_file
         floor.write_text(floor.read_text().replace("weak_privacy = true", "weak_privacy = false"))
         world.fleet.restart()
-        world.run_until(START + 2 * HOUR)
+        world.run_until(START + 2 * HOUR + 600)
         with world.provisioning():
             terms = world.site.next_terms(sigma_s=HOUR)
             world.site.publish(terms, world.site.epochs()[-1].members())

@@ -8,7 +8,6 @@ import typer
 from hushgrid.command import print_json
 from hushgrid.homes import Files, HomeOptions, open_homes
 from hushgrid.options import Json, Out, PrivacyOptions
-from hushgrid_protocol.units import MINUTE_S, round_up
 
 
 def run(
@@ -35,9 +34,10 @@ def run(
     """
     from hushgrid_lab.classes import fit_classes
     from hushgrid_lab.classes_report import recommendations, summary, write_classes
+    from hushgrid_protocol.settings import default_interval_s
 
     source = open_homes(files, homes)
-    interval_s = round_up(15 * MINUTE_S, source.step_s)
+    interval_s = default_interval_s(source.step_s)
     settings = floor.settings(interval_s, timezone=homes.timezone or "UTC")
     study = fit_classes(source, settings, k=k, max_error=max_error, seed=homes.seed)
     write_classes(study, out, synthetic=not files)

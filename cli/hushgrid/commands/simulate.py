@@ -1,4 +1,5 @@
 import importlib.util
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -63,6 +64,9 @@ def run(
         )
     settings = deployment.settings(privacy, homes.timezone, interval_s)
     origin = "Homes from " + ", ".join(f.name for f in files) if files else "Synthetic homes"
+    # Being told to stop is like Ctrl-C: it unwinds, so the temporary keys are removed.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     console = Console(stderr=True)
     columns = "{task.description:16}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     with Progress(
