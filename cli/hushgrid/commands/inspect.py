@@ -42,9 +42,8 @@ def run(
     for name, value in summary.items():
         if value or name in ("meters", "missing_intervals"):
             shown = f"{value:,}" if isinstance(value, int | float) else value
-            print(
-                f"{name.replace('_', ' ').replace(' wh', ' (Wh)').replace('utc', '(UTC)'):<26}{shown}"
-            )
+            label = name.replace("_wh", " (Wh)").replace("_utc", " (UTC)").replace("_", " ")
+            print(f"{label:<26}{shown}")
 
 
 def _plain(number: float) -> float:

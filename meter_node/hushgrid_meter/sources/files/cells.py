@@ -99,7 +99,7 @@ class Cells:
             )
 
     def numbers(self, frame: pl.DataFrame) -> tuple[Array, Array | None]:
-        """Return the values, a row for each column, and where there is text instead, if anywhere."""
+        """Return the values, a row for each column, and any places that hold text instead."""
         shape = (len(self._values), frame.height)
         cells = pl.concat(frame.select(self._values), rechunk=True)
         if cells.dtype != pl.String:

@@ -13,6 +13,7 @@ from hushgrid_meter.sources.files.vocabulary import Flow, flow_of, is_other_quan
 from hushgrid_protocol.spellings import name_key, words
 
 CHOOSE = "choose with --import-column and --export-column"
+_SUFFIX = r"(?i)[\s_.:\-(\[]+(import|export|consumption|k?wh?)(?![a-z0-9])[)\]]?"
 
 
 class Value(NamedTuple):
@@ -158,7 +159,9 @@ def _parts(head: Head, columns: list[Column], *, export: bool) -> list[Value]:
     whole = [column for column in columns if column not in parts]
     if len(whole) == 1 and (not parts or vocabulary.TOTAL(whole[0].name)):
         return [Value(whole[0], export)]
-    if whole and not (len(whole) == 1 and all("controlled" in words(c.name) for c in parts)):
+    controlled = len(whole) == 1 and all("controlled" in words(c.name) for c in parts)
+    buildings = len(parts) > 1 and all(re.match(r"b\d", words(c.name)) for c in parts)
+    if (whole and not controlled) or buildings:
         raise head.error(
             f"the {'export' if export else 'import'} could be in {listed(columns)}; {CHOOSE}, "
             "or pass --wide if each column is a home"
@@ -176,20 +179,19 @@ def _numbers_rows(column: Column) -> bool:
 
 def _are_homes(columns: list[Column]) -> bool:
     """Homes' names differ only in a number or a letter, unlike those of tariffs and appliances."""
-    names = [words(column.name) for column in columns]
-    shapes = {re.sub(r"\d+|\b[a-z]\b", "#", name) for name in names}
-    parts = all(vocabulary.PART(column.name) for column in columns) and len(columns) <= 8
+    names = [re.sub(_SUFFIX, "", column.name) for column in columns]
+    shapes = {re.sub(r"\d+|\b[a-z]\b", "#", words(name)) for name in names}
+    if len(names) <= 8 and (any(map(flow_of, names)) or all(map(vocabulary.PART, names))):
+        return False
     circuits = any(re.search("appliance|circuit|channel|ch ?#|sub|ct ?#", s) for s in shapes)
-    numbered = all("#" in shape for shape in shapes)
-    alike = len(shapes) <= (2 if len(columns) < 12 else len(columns))
-    return len(columns) > 1 and numbered and alike and not parts and not circuits
+    alike = len(shapes) <= 2 or len(names) >= 12
+    return len(names) > 1 and alike and all("#" in shape for shape in shapes) and not circuits
 
 
 def _homes(head: Head, columns: list[Column]) -> list[Value]:
     values, seen = [], set()
     for column in columns:
-        suffix = r"(?i)[\s_.:\-(\[]+(import|export|consumption|k?wh?)\b[)\]]?|_(im|ex)port(?=_)"
-        name = re.sub(suffix, "", column.name).strip() or f"column {column.index + 1}"
+        name = re.sub(_SUFFIX, "", column.name).strip() or f"column {column.index + 1}"
         export = bool(re.search(r"(?i)(?<![a-z])export(?![a-z])", column.name))
         if not export and flow_of(re.sub(r"(?i)\b[be]\d", "", column.name)) in (
             "export",

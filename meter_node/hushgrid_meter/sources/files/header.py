@@ -15,6 +15,7 @@ from hushgrid_protocol.tables import MAX_TITLE_LINES, SEPARATORS, decode, find_r
 MAX_COLUMNS = 20_000
 RANGE = r"(?i)^(.*?\d:\d\d\S*?(?: ?[ap]m)?)(?:\s+(?:to|bis|tot|[-–])\s+|\s*[/–]\s*)(.*\d:\d\d.*)$"
 SHORT_RANGE = r"^((?:\S+ )?\d\d?:\d\d)-(\d\d?:\d\d)$"
+TRANSPOSE = "the times run across the top; transpose the table, so that they run down"
 _SAMPLE_CELLS = 20_000
 
 
@@ -133,6 +134,8 @@ def read_head(chunk: bytes, where: str) -> Head:
     elif found := _first_data(lines, where):
         separator, rows, first = found
         names, titles, above = _header(rows, first)
+    elif find_row(lines[:20], lambda row: len(row) > 12 and _is_data(row[-2:]), where):
+        raise InputError(f"{where}: {TRANSPOSE}")
     else:
         raise NoTable(
             f"{where} has no rows with a date and a number, separated by commas, semicolons or "

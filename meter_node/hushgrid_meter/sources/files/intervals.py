@@ -55,12 +55,12 @@ class Settler:
         self._power = np.array([channel.kind == "power" for channel in channels])
         self._cumulative = np.array([channel.kind == "cumulative" for channel in channels])
 
-    def settle(self, homes: tuple[int, int]) -> tuple[Pieces | None, Counter[str]]:
+    def settle(self, batch: Array) -> tuple[Pieces | None, Counter[str]]:
         counts: Counter[str] = Counter()
-        records = self._spool.load(*homes)
+        records = self._spool.load(batch)
         if records.channel.size:
             records = self._sorted(records, counts)
-        if records.channel.size and self._cumulative[records.channel].any():
+        if self._cumulative.any() and self._cumulative[records.channel].any():
             records = self._differenced(records, counts)
         if records.channel.size:
             records = self._with_lengths(records)

@@ -85,9 +85,8 @@ class Labels:
         twice = len({flow_of(text) for text in whole}) > 1 or with_parts
         unclear = self._layout.one_label or any(flow_of(text) == "net" for text in every)
         if twice or (unclear and len(every) > 1):
-            raise self._head.error(
-                f"rows labelled {', '.join(map(repr, every[:8]))} may count the same energy; {CHOOSE}"
-            )
+            names = ", ".join(map(repr, every[:8]))
+            raise self._head.error(f"rows labelled {names} may count the same energy; {CHOOSE}")
 
     def _unit(self, name: str, labels: tuple[str, ...]) -> str:
         titled = {

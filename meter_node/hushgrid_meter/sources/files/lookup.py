@@ -21,23 +21,30 @@ def joined(frame: pl.DataFrame, indices: list[int]) -> pl.Series:
 
 
 class Lookup:
-    """Remembers `work`, which maps texts, in order of appearance, to one column of `table` each."""
+    """Remembers `work`, which maps texts, in order of appearance, to one column of `table` each.
 
-    def __init__(self, work: Callable[[pl.Series], Array], limit: int = 1 << 19) -> None:
+    Past `limit` distinct texts it stops remembering, since they hardly repeat.
+    """
+
+    def __init__(self, work: Callable[[pl.Series], Array], limit: int = 1 << 18) -> None:
         self._work, self._limit = work, limit
-        self._forget()
-
-    def _forget(self) -> None:
         self.table: Array = np.empty((0, 0), np.int64)
         self._coded = pl.Series([], dtype=pl.Categorical(pl.Categories.random()))
 
     def codes(self, texts: pl.Series) -> Array:
         """Return each text's column of `table`."""
-        if self.table.shape[1] > self._limit:
-            self._forget()
+        if len(texts) > 256 and texts.head(256).rle_id()[-1] < 64:
+            runs = texts.rle().struct
+            return np.repeat(self._codes(runs.field("value")), runs.field("len").to_numpy())
+        return self._codes(texts)
+
+    def _codes(self, texts: pl.Series) -> Array:
+        known = self.table.shape[1]
+        if known > self._limit or not self._limit:
+            self.table, self._limit = self._work(texts), 0
+            return np.arange(len(texts))
         self._coded = texts.cast(self._coded.dtype)  # The codes last while a series uses them.
         codes: Array = self._coded.to_physical().to_numpy().astype(np.intp)
-        known = self.table.shape[1]
         if codes.size and (size := codes.max() + 1) > known:
             firsts = np.full(size, -1)
             firsts[codes[::-1]] = np.arange(codes.size)[::-1]

@@ -4,7 +4,7 @@ import os
 import tempfile
 import weakref
 from bisect import bisect_left
-from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -17,8 +17,7 @@ MAX_READINGS = 2_000_000_000
 MAX_HOME_READINGS = 20_000_000
 MAX_TIME_S = 4_102_444_800  # The year 2100.
 MAX_VALUE = 1e12
-_BATCH = 1 << 16
-_FENCE = 64
+_BATCH = 1 << 17
 
 Array = NDArray[Any]
 Kind = Literal["energy", "power", "cumulative"]
@@ -43,7 +42,8 @@ class Scratch:
     def read_into(self, index: int, values: Array) -> Array:
         """Fill an array. What was never written reads as zero."""
         count = os.preadv(self._descriptor, [values.data], index * values.itemsize)
-        values[count // values.itemsize :] = 0
+        if count < values.nbytes:
+            values[count // values.itemsize :] = 0
         return values
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -92,7 +92,7 @@ class Spool:
         self._counts = np.zeros(64, np.int64)
         self._columns = [Scratch() for _ in _TYPES]
         self._size = 0
-        self._runs: list[tuple[int, int, Array]] = []  # Start, stop, and every 64th home.
+        self._runs: list[tuple[int, int]] = []  # Stretches of the columns that are sorted by home.
         self._files: list[str] = []
         self._first_lines: list[int] = []  # Lines are numbered straight through all files.
         self._last_line = 0
@@ -145,8 +145,7 @@ class Spool:
                 scratch.write(self._size, column if order is None else column.take(order))
         firsts = run_starts(meter)
         self._counts[meter[firsts]] += np.diff(firsts, append=meter.size)
-        fence = np.append(meter[::_FENCE], meter[-1])
-        self._runs.append((self._size, self._size + meter.size, fence))
+        self._runs.append((self._size, self._size + meter.size))
         self._size += meter.size
         if max(self._size, self._last_line) > MAX_READINGS:
             raise InputError(f"{self._files[-1]}: more than {MAX_READINGS:,} readings in all")
@@ -164,30 +163,27 @@ class Spool:
                 line = records.line[((column < low) | (column > high)).argmax()]
                 raise InputError(f"{self._files[-1]}, line {line}: {cause}")
 
-    def batches(self) -> Iterator[tuple[int, int]]:
-        """Split the homes into ranges that are small enough to sort in memory."""
+    def batches(self) -> list[Array]:
+        """Split the homes into sets that sort in memory. Each is a list of stretches to load."""
         size = max(_BATCH, self._size >> 9)
         batch = (np.cumsum(self._counts[: len(self.meters)]) - 1) // size
-        firsts = run_starts(batch).tolist() if self._size else []
-        return zip(firsts, [*firsts[1:], len(self.meters)], strict=False)
+        if not self._size:
+            return []
+        bounds = np.append(run_starts(batch), len(self.meters))
+        edges = np.empty((bounds.size, len(self._runs)), np.int64)
+        for run, (start, stop) in enumerate(self._runs):
+            channels = self._columns[0].read_into(start, np.empty(stop - start, np.int32))
+            edges[:, run] = start + self._meter_of.take(channels).searchsorted(bounds)
+        return [np.stack((starts, stops), 1)[stops > starts] for starts, stops in pairwise(edges)]
 
-    def load(self, first: int, stop: int) -> Records:
-        """Return the records of a range of homes, each home's in file order."""
-        total = int(self._counts[first:stop].sum())
+    def load(self, batch: Array) -> Records:
+        """Return the records of a set of homes, each home's in file order."""
+        total = int(np.diff(batch).sum())
         records, filled = Records(*(np.empty(total, kind) for kind in _TYPES)), 0
-        for start, end, fence in self._runs:
-            if fence[0] >= stop or fence[-1] < first:
-                continue
-            edges = []
-            for meter in (first, stop):
-                near = min(start + _FENCE * max(int(fence.searchsorted(meter)) - 1, 0), end)
-                channels = np.empty(min(_FENCE, end - near), np.int32)
-                meters = self._meter_of[self._columns[0].read_into(near, channels)]
-                edges.append(near + int(meters.searchsorted(meter)))
-            count = edges[1] - edges[0]
+        for start, stop in batch.tolist():
             for scratch, column in zip(self._columns, records, strict=True):
-                scratch.read_into(edges[0], column[filled : filled + count])
-            filled += count
+                scratch.read_into(start, column[filled : filled + stop - start])
+            filled += stop - start
         return records
 
 

@@ -91,16 +91,17 @@ class TableReader:
         self._repeats = RepeatedHour(newest_first=trends.newest_first(series))
         names = [column.name for column in self._values[:8]]
         names += [cell for column in self._roles.labels for cell in column.cells[:1]]
-        interval = plan.slots or plan.ranged or plan.ordinal or (plan.start and plan.end)
-        interval = interval or "interval" in name_key(plan.columns[0].name)
+        interval = plan.spans or "interval" in name_key(plan.columns[0].name)
         if layout.values:
             self._cumulative = layout.values == "cumulative"
         elif any(map(vocabulary.CUMULATIVE, names)):  # Load profiles borrow registers' codes.
             coded = not any(map(vocabulary.CUMULATIVE, (n.replace("8", "") for n in names)))
-            self._cumulative = not coded or trends.looks_cumulative(energies, ["read"], self._head)
-        elif not interval or any(map(vocabulary.MAYBE_CUMULATIVE, names)):
-            self._cumulative = trends.looks_cumulative(energies, names, self._head)
-        if series and not (plan.slots or plan.ranged or (plan.start and plan.end)):
+            self._cumulative = not coded or trends.looks_cumulative(
+                energies, ["read"], self._head, False
+            )
+        elif not plan.slots:
+            self._cumulative = trends.looks_cumulative(energies, names, self._head, interval)
+        if series and not plan.spans:
             times.midnight_ends_day = trends.midnight_ends_day(series[0][0])
             if not (plan.stated or layout.stamps):
                 ends = trends.looks_like_ends(wall_s[wall_s >= 0], more_follows=more_follows)
@@ -109,7 +110,7 @@ class TableReader:
                 times.stamps_end = layout.stamps == "end"
         else:
             times.stamps_end = False
-        times.stamps_end &= not (self._cumulative or plan.ordinal)
+        times.stamps_end &= not self._cumulative
 
     def _split(self, key: str) -> tuple[str, str, tuple[str, ...], str]:
         """Return the meter, serial number, labels and section in a row's key."""
@@ -162,23 +163,22 @@ class TableReader:
         if not frame.height:
             return
         self._cells.check_width(frame, lines)
-        runs = joined(frame, indices).rle()
-        found = self._channels(runs.struct.field("value"))
-        sizes, count = runs.struct.field("len").to_numpy(), len(self._roles.values)
-        channel = np.repeat(found[:count].astype(np.int32), sizes, axis=1)
-        if found[:count].min() == -2:
+        keys, count = self._channels.codes(joined(frame, indices)), len(self._roles.values)
+        found = self._channels.table
+        channel = found[:count].astype(np.int32).take(keys, axis=1)
+        if channel[0].min() == -2:
             line = lines[channel[0].argmin()]
             raise self._error(line, f"{self._roles.meter} is empty; name the home on every row")
         if is_text is not None and (is_text := is_text & (channel >= 0)).any():
             row, column = np.argwhere(is_text.T)[0]
             example = f"12{self._cells.mark or '.'}5"
             raise self._error(lines[row], f"{self._values[column]} is not a number like {example}")
-        if outage := self._layout.outage_column and self._head.find(self._layout.outage_column):
-            if outage in self._values:
-                values = np.where(values[self._values.index(outage)] == 0, np.nan, values)
+        outage = self._layout.outage_column and self._head.find(self._layout.outage_column)
+        if outage and outage in self._values:
+            values = np.where(values[self._values.index(outage)] == 0, np.nan, values)
         scales = found[count:]
         uniform = (scales == scales[:, :1]).all()
-        values = values * (scales[:, :1] if uniform else np.repeat(scales, sizes, axis=1))
+        values = values * (scales[:, :1] if uniform else scales.take(keys, axis=1))
         if self._plan.slots:
             table, width = self._times.resolve_slots(table[:, codes]), len(self._plan.slots)
             codes, values = np.arange(table.shape[1]), values.T.reshape(1, -1)
@@ -196,8 +196,8 @@ class TableReader:
                 stamp = " ".join(frame[str(c.index)][row] or "" for c in self._plan.columns)
                 raise self._error(
                     lines[row],
-                    f"{stamp.strip()[:40]!r} in {listed(self._plan.columns)} is not a date and time "
-                    "like the others; correct it, or check --time-column and --date-order",
+                    f"{stamp.strip()[:40]!r} in {listed(self._plan.columns)} is not a date and "
+                    "time like the others; correct it, or check --time-column and --date-order",
                 )
             self._notes["rows of totals or repeated headers are skipped"] = None
         sections = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
@@ -235,8 +235,8 @@ class TableReader:
                         "Etc/GMT-1 (which is UTC+1)",
                     )
                 channel[:, skipped] = -1
-        if (ragged := table[WALL] % MINUTE_S != 0).any():  # An empty value between two steps.
-            channel[np.isnan(values) & ragged[codes]] = -1
+        if (empty := np.isnan(values)).any():  # Between two steps, it says nothing of their length.
+            channel[empty & (table[WALL].take(codes) % MINUTE_S != 0)] = -1
         width = len(values)
         time_s, length_s, lines = (
             np.tile(a, width) if width > 1 else a for a in (time_s, length_s, lines)
@@ -247,7 +247,7 @@ class TableReader:
         plan, roles, layout, labels = self._plan, self._roles, self._layout, self._labels
         if self._cumulative:
             marks = "the instant of each reading"
-        elif plan.slots or plan.ordinal or plan.ranged or (plan.start and plan.end):
+        elif plan.spans:
             marks = "whole intervals"
         else:
             marks = (

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hushgrid_meter.sources.files import vocabulary
-from hushgrid_meter.sources.files.header import Column, Head, listed, split_range
+from hushgrid_meter.sources.files.header import TRANSPOSE, Column, Head, listed, split_range
 from hushgrid_meter.sources.files.layouts import Layout
 from hushgrid_protocol.spellings import Stamp, name_key, try_stamp
 from hushgrid_protocol.units import DAY_S, HOUR_S
@@ -31,6 +31,11 @@ class TimeColumns:
     slots: list[Column] = field(default_factory=list)  # One column for each time of day.
     slot_starts_s: list[int] = field(default_factory=list)
     step_s: int = 0
+
+    @property
+    def spans(self) -> bool:
+        """Say whether the table gives both ends of each interval."""
+        return bool(self.slots or self.ordinal or self.ranged or (self.start and self.end))
 
     @property
     def columns(self) -> list[Column]:
@@ -78,14 +83,14 @@ def find_times(head: Head, layout: Layout) -> TimeColumns:
     ]
     timed = [column for column in timed if not vocabulary.BOOKKEEPING(column.name)] or timed
     if len(timed) > 12:
-        raise head.error("the times run across the top; transpose the table, so that they run down")
+        raise head.error(TRANSPOSE)
     starts = [column for column in timed if vocabulary.START(column.name)]
     ends = [column for column in timed if vocabulary.END(column.name) and column not in starts]
     neutral = [column for column in timed if column not in starts + ends]
     times = TimeColumns(_side(head, starts, neutral), _side(head, ends, neutral), stated=True)
     # Dates that bound the whole export, repeated on every row, are not the rows' own times.
     moving = [column for column in neutral if len(set(column.cells)) > 1]
-    if moving and all(len(set(column.cells)) == 1 for column in times.columns):
+    if moving and {len(set(column.cells)) for column in times.columns} == {1}:
         times, neutral = TimeColumns(), moving
     if not times.columns:
         times = TimeColumns(_side(head, neutral, neutral))

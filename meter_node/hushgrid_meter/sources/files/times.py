@@ -51,7 +51,7 @@ class Times:
         self.columns, self._head = columns, head
         self.zone = _stamp_zone(head, columns, layout, zone)
         self.order = layout.date_order
-        self.stamps_end = not columns.start or layout.stamps == "end"
+        self.stamps_end = bool(columns.end and not columns.start)
         self.midnight_ends_day = False
         self.used_zone = False
         self._parts = Lookup(each(self._parse))
@@ -110,6 +110,10 @@ class Times:
             split[split] = (
                 (dates[0] != NONE) & (dates[1] == NONE) & (clocks[0] == NONE) & (clocks[1] != NONE)
             )
+        elif column.kind == "stamp":
+            split = texts.str.contains(r"^1[0-9]{9}(000)*$").to_numpy().copy()
+            unix_s = texts.filter(split).str.head(10).cast(pl.Int64).to_numpy()
+            parts[:, split] = *np.divmod(unix_s, DAY_S), np.zeros_like(unix_s)
         if not split.all():
             parts[:, ~split] = self._parts(texts.filter(~split))
         if vocabulary.LOCAL(column.name) and column.cells and column.cells[0].isdecimal():
@@ -127,8 +131,10 @@ class Times:
     def walls(self, texts: pl.Series) -> tuple[Array, Array, Array | None, Array | None]:
         """Return the wall clock and offset of each row's stamp, and of its end if it has both."""
         plan = self.columns
-        fields = texts.str.split_exact(JOINT, len(plan.columns) - 1).struct.unnest()
-        text = dict(zip(plan.columns, fields.fill_null(""), strict=True))
+        text = {plan.columns[0]: texts}
+        if len(plan.columns) > 1:
+            fields = texts.str.split_exact(JOINT, len(plan.columns) - 1).struct.unnest()
+            text = dict(zip(plan.columns, fields.fill_null(""), strict=True))
         end = [self._cells(text[column], column) for column in plan.end]
         if plan.ranged:
             last = plan.start[-1]

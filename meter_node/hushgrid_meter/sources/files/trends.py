@@ -10,7 +10,9 @@ from hushgrid_protocol.units import DAY_S, HOUR_S
 _BUSY_HOME_W = 30_000
 
 
-def looks_cumulative(series: list[tuple[Array, Array]], names: list[str], head: Head) -> bool:
+def looks_cumulative(
+    series: list[tuple[Array, Array]], names: list[str], head: Head, says_interval: bool
+) -> bool:
     """Judge some series of wall-clock times and Wh. Refuse when they could be either."""
     hinted = any(map(vocabulary.MAYBE_CUMULATIVE, names))
     verdicts = set()
@@ -26,8 +28,8 @@ def looks_cumulative(series: list[tuple[Array, Array]], names: list[str], head: 
             hours = np.median(np.diff(wall_s[kept])) / HOUR_S
             too_much = level > _BUSY_HOME_W * hours
             if level > 10 * rise and (too_much or (hinted and not falls)):
-                verdicts.add("register")
-            elif rises.size >= max(12, 8 * falls) or (hinted and not falls):
+                verdicts.add("unclear" if says_interval and not hinted else "register")
+            elif (rises.size >= max(12, 8 * falls) and not says_interval) or (hinted and not falls):
                 verdicts.add("unclear")
     if ("use" in verdicts and "register" in verdicts) or verdicts == {"unclear"}:
         raise head.error(

@@ -67,7 +67,7 @@ NOT_ENERGY = Words(
     "~reactive~, reactiva, blind~, capacitie~, inductie~, apparent, volt~, v, amps?, current a, "
     "intensity, frequency, hz, factor, temp~, humidity, co2~, carbon, capacity, kwp, max~, min, "
     "minimum, peak demand, post ?code, zip, latitude, longitude, year, month, weekday, quality, "
-    "flag, ~status, count, soc, percent~, forecast, unnamed, row, [34] 8 \\d, [qk]\\d"
+    "flag, ~status, count, soc, percent~, forecast, unnamed, row, [3-8] (8|29) \\d, [qk]\\d"
 )
 ENERGY = Words("energ~, electric~, power, vermogen, leistung, puissance, demand, strom, stroom")
 VALUE = Words(
@@ -85,11 +85,11 @@ TOTAL = Words("~total~, sum, summe, gesamt, totaal, [12] 8 0, 24 hr, average, me
 _FLOWS: dict[Flow, Words] = {  # The first that matches wins.
     "export": Words(
         "~export~, return~, received, inject~, ~einspeis~, teruglever~, feed ?in, to grid, sold, "
-        "surplus, vertid~, excedent~, immess~, 2 8 \\d, reverse, a minus, b\\d"
+        "surplus, vertid~, excedent~, immess~, 2 (8|9|29|5) \\d, reverse, a minus, b\\d"
     ),
     "import": Words(
         "~import~, delivered, offtake, afname, ~bezug, from grid, purchased, bought, levering, "
-        "soutir~, prelev~, 1 8 \\d, forward, general supply, controlled load, a plus, e\\d"
+        "soutir~, prelev~, 1 (8|9|29|5) \\d, forward, general supply, controlled load, a plus, e\\d"
     ),
     "generation": Words("generat~, gen, produc~, produk~, solar, pv, erzeugung, opwek~, yield"),
     "net": Words("net, netto, grid"),
