@@ -1,5 +1,6 @@
 """What an audit found, as it is stored in audit.json."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -149,36 +150,47 @@ class Audit(Record):
     verdict: Verdict
     examples: list[Example] = Field([], exclude=True)
 
+    @property
+    def all_cells(self) -> list[Cell]:
+        return list(dict.fromkeys([*self.cells, *self.collusion_cells, *self.verdict.cells]))
+
     def level(self, alpha: int, sigma_s: int, noise: Noise | None = None) -> Level:
         """Return the best level measured at any point that is no more private than this one.
 
         A point does not count if a more private one did worse, or if the adversary found nothing
         even in its best case. Where the audit shows nothing, the level is I.
         """
-        seen = [each for each in self.boundary if each.view == "operator"]
+        asked = self._privacy(alpha, sigma_s, noise)
+        return max((level for at, level in self._levels if _within(at, asked)), default="I")
 
-        def sd_wh(noise: Noise | None, alpha: int) -> float:
-            return noise.sum_sd_wh(self.interval_s, alpha, alpha) if noise else 0.0
+    def _privacy(self, alpha: int, sigma_s: int, noise: Noise | None) -> tuple[float, ...]:
+        return alpha, sigma_s, noise.sum_sd_wh(self.interval_s, alpha, alpha) if noise else 0.0
 
-        def privacy(point: Point) -> tuple[float, ...]:
-            noise = with_epsilon(self.noise, point.epsilon)
-            return point.alpha, point.sigma_minutes * MINUTE_S, sd_wh(noise, point.alpha)
-
-        def within(weaker: tuple[float, ...], stronger: tuple[float, ...]) -> bool:
-            return all(a <= b for a, b in zip(weaker, stronger, strict=True))
-
-        asked = alpha, sigma_s, sd_wh(noise, alpha)
-        levels = [
-            min(other.level for other in seen if within(privacy(each), privacy(other)))
-            for each in seen
-            if self.verdict.control.leaks and within(privacy(each), asked)
+    @cached_property
+    def _levels(self) -> list[tuple[tuple[float, ...], Level]]:
+        seen = [
+            (
+                self._privacy(
+                    b.alpha, b.sigma_minutes * MINUTE_S, with_epsilon(self.noise, b.epsilon)
+                ),
+                b.level,
+            )
+            for b in self.boundary
+            if b.view == "operator" and self.verdict.control.leaks
         ]
-        return max(levels, default="I")
+        return [(at, min(level for other, level in seen if _within(at, other))) for at, _ in seen]
 
 
-def with_epsilon(noise: Noise, epsilon: float | None) -> Noise:
+def _within(weaker: tuple[float, ...], stronger: tuple[float, ...]) -> bool:
+    return all(a <= b for a, b in zip(weaker, stronger, strict=True))
+
+
+def with_epsilon(noise: Noise, epsilon: float | str | None) -> Noise:
     change = {"mechanism": "none"} if epsilon is None else {"epsilon": epsilon}
-    return Noise.model_validate({**dict(noise), **change})
+    try:
+        return Noise.model_validate({**dict(noise), **change})
+    except ValidationError as error:
+        raise explain(error) from None
 
 
 def load_audit(path: Path) -> Audit:
