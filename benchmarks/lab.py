@@ -1,5 +1,6 @@
 """The cluster study's bracket on every real profile, and the speed of the lab."""
 
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -8,14 +9,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from lab_data import SETS, open_set
+from lab_data import SETS, home_weeks, open_set, weeks
 from scipy.stats import binom
 from sklearn.cluster import KMeans
 
+from hushgrid_lab.planner.fleet import Fleet, accuracy
 from hushgrid_lab.segments import Profiles, read_profiles, study_clusters, write_study
 from hushgrid_meter.sources.synthetic import SyntheticHomes
 from hushgrid_operator.clustering import segment
 from hushgrid_operator.clustering.kmeans import unit_length
+from hushgrid_protocol.mechanism import Noise
 
 
 def timed(name: str, work: Callable[[], object]) -> object:
@@ -42,10 +45,25 @@ def check_bracket(name: str, profiles: Profiles) -> None:
     print("  three points:", np.round(study.three_points, 3).tolist())
 
 
+def compare_with_synthetic() -> None:
+    """How much more error a fleet's size and mean use predict than its readings do."""
+    swiss, ratios = open_set("Swiss"), []
+    london = home_weeks(weeks("London", open_set("London"), 0, 25), 0)
+    for block in (weeks("Swiss", swiss, 0, 1), weeks("Swiss", swiss, 6, 1), london):
+        real = Fleet(len(block.present), block)
+        like = Fleet.like(real.meters, real.mean_w, interval_s=block.step_s)
+        for sigma_s, epsilon in itertools.product((1800, 14_400), (0.3, 0.6, 2)):
+            noise = Noise(epsilon=epsilon)
+            errors = [accuracy(fleet.sums(40, sigma_s), noise, 0).error for fleet in (like, real)]
+            ratios.append(errors[0] / errors[1] - 1)
+    print(f"From size and mean use alone: {min(ratios):+.0%} to {max(ratios):+.0%}")
+
+
 def main(out: Path) -> None:
     days = {name: read_profiles(open_set(name), zone) for name, (_, zone, _) in SETS.items()}
     for name, profiles in days.items():
         check_bracket(name, profiles)
+    compare_with_synthetic()
 
     wang = Profiles.of(np.random.default_rng(0).permutation(days["Swiss"].wh)[:2048])
     timed("Wang's experiment, written out", lambda: write_study(study_clusters(wang, k=15), out))

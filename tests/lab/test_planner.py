@@ -80,6 +80,9 @@ def test_each_piece_of_advice_makes_the_plan_feasible(fleet, tmp_path):
     write_plan(found, tmp_path)
     write_plan(refused, tmp_path)
     assert not (tmp_path / "settings.toml").exists()
+    (tmp_path / "settings.toml").write_text("alpha = 77")
+    write_plan(refused, tmp_path)
+    assert (tmp_path / "settings.toml").read_text() == "alpha = 77"
 
 
 @pytest.mark.parametrize(

@@ -62,8 +62,8 @@ def run(
         return
     cdi = "" if study.clusters.cdi is None else f", CDI = {study.clusters.cdi:.3f}"
     print(
-        f"{data}: {len(profiles.wh):,} {per}s of {len(study.homes):,} homes in {zone.key} "
-        f"({profiles.left_out:,} incomplete or empty left out)\n"
+        f"{data}, with days in {zone.key}\nHomes: {len(study.homes):,}; "
+        f"{per}s: {len(profiles.wh):,}; incomplete or empty, so left out: {profiles.left_out:,}\n"
         f"k = {study.clusters.k}{cdi}\n\nChance of staying in the same cluster\n"
         f"{'λ (Wh)':>8}{'lower':>9}{'Monte Carlo':>13}{'upper':>9}"
     )

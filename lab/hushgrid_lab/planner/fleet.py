@@ -93,8 +93,15 @@ class Fleet:
         interval_s: int | None = None,
         seed: int = 0,
     ) -> Self:
-        """Model a fleet on synthetic homes."""
-        homes = SyntheticHomes(min(max(meters, 1), _SAMPLE_HOMES), days, seed)
+        """Model a fleet on the synthetic homes that `simulate` uses.
+
+        Given a mean use, those with solar panels are passed over: scaled up, their exports would
+        make the fleet vary far more than a real one.
+        """
+        count = min(max(meters, 1), _SAMPLE_HOMES)
+        homes = SyntheticHomes(count if mean_w is None else 2 * count + 20, days, seed)
+        if mean_w is not None:
+            homes = homes.subset(np.flatnonzero(~homes.owns("solar"))[:count])
         return cls.of(homes, meters=meters, mean_w=mean_w, interval_s=interval_s)
 
     @property

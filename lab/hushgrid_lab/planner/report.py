@@ -13,6 +13,7 @@ from hushgrid_protocol.units import format_duration
 
 SETTINGS_FILE = "settings.toml"
 PAGE_FILE = "plan.html"
+_HEADING = "# From hushgrid plan."
 _TRUSTS = {
     "local": "Local",
     "distributed": "Distributed",
@@ -23,7 +24,7 @@ _TRUSTS = {
 def settings_toml(settings: Settings) -> str:
     """Write settings under the names that `--config` reads."""
     noise = settings.noise
-    return tomli_w.dumps(
+    return f"{_HEADING}\n" + tomli_w.dumps(
         {
             "interval": format_duration(settings.interval_s),
             "alpha": settings.alpha,
@@ -40,7 +41,8 @@ def settings_toml(settings: Settings) -> str:
 def describe(plan: Plan) -> list[str]:
     """Return the verdict, then the facts behind it."""
     fleet, settings, found = plan.fleet, plan.settings, plan.accuracy
-    homes = f"{fleet.meters:,} {'synthetic ' * fleet.synthetic}homes of {fleet.mean_w:,.0f} W mean"
+    kind = "synthetic home" if fleet.synthetic else "home"
+    homes = f"{_some(fleet.meters, kind)} of {fleet.mean_w:,.0f} W mean"
     target = f"an error of {100 * plan.targets.max_error:g}% and the privacy target for {homes}"
     lines = [f"These settings meet {target}." if plan.feasible else f"Nothing meets both {target}."]
     if settings is None or found is None:
@@ -51,7 +53,7 @@ def describe(plan: Plan) -> list[str]:
         f"{'' if plan.feasible else 'Closest: '}α = {settings.alpha}, "
         f"σ = {format_duration(settings.sigma_s)}, τ = {format_duration(settings.interval_s)}; "
         f"{settings.noise}.",
-        f"{len(sizes):,} group{'s' * (len(sizes) > 1)} of {each} homes.",
+        f"{_some(len(sizes), 'group')} of {each}.",
         f"Expected error: {_percent(found.error)}, from {_percent(found.raw_error)} as decrypted.",
     ]
     if len(weeks := found.weekly_errors) > 1:
@@ -59,6 +61,8 @@ def describe(plan: Plan) -> list[str]:
             f"Week by week it runs from {_percent(min(weeks))} to {_percent(max(weeks))}: "
             "the same noise weighs more when homes use less."
         )
+    else:
+        lines.append("It will be larger in a season when homes use less.")
     if found.released_share < 0.95:
         lines.append(f"Gaps in the data would suppress {1 - found.released_share:.0%} of readings.")
     if settings.allow_weak_privacy:
@@ -72,21 +76,25 @@ def write_plan(plan: Plan, folder: Path) -> None:
     write_csv(folder / "tradeoff.csv", TradeOff._fields, plan.curve)
     verdict, *facts = describe(plan)
     blocks: list[Block] = [Note(verdict, "good" if plan.feasible else "bad"), Bullets(facts)]
+    path = folder / SETTINGS_FILE
     if plan.feasible and plan.settings:
         text = settings_toml(plan.settings)
-        (folder / SETTINGS_FILE).write_text(text, encoding="utf-8")
+        path.write_text(text, encoding="utf-8")
         usage = f"Pass --config {SETTINGS_FILE} to hushgrid simulate or hushgrid init."
         blocks.append(Section("Settings", [Code(text), usage]))
     else:
-        (folder / SETTINGS_FILE).unlink(
-            missing_ok=True
-        )  # An earlier plan's would pass for this one's.
+        if path.is_file() and path.read_bytes().startswith(_HEADING.encode()):
+            path.unlink()  # An earlier plan's settings would pass for this one's.
         blocks.append(Section("What to relax", [Bullets(plan.relax)]))
     if plan.curve:
         rows = [(f"{point.epsilon:g}", *map(_percent, point[1:])) for point in plan.curve]
         table = Table(["ε", *(trust.title() for trust in _TRUSTS)], rows)
         blocks.append(Section("Error against privacy", [_trade_off(plan), table]))
     write_page(folder / PAGE_FILE, "Choosing α, σ and ε", blocks)
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _percent(share: float) -> str:

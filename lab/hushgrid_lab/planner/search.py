@@ -26,6 +26,7 @@ _SIGMAS_S = (
     WEEK_S,
 )
 _DEFAULT_NOISE = Noise.model_validate({})
+_RELAX_SEVERAL = "no one change is enough: raise both --max-error and --max-epsilon"
 _USUAL_ALPHA = 40
 _LEAST_RELEASED = 0.5
 _BEST_SMOOTHING = 0.1  # Sums whose raw error is too large even at this ratio are not tried.
@@ -125,7 +126,7 @@ def plan(fleet: Fleet, targets: Targets | None = None, *, seed: int = 0) -> Plan
     if chosen := search.finest(allowed, noise):
         noise = search.least_noise(chosen, [e for e in _EPSILONS if e < noise.epsilon]) or noise
     best = chosen or search.closest(allowed)
-    relax = [] if chosen else list(search.advice(allowed, best))
+    relax = [] if chosen else list(search.advice(allowed, best)) or [_RELAX_SEVERAL]
     if best is None:
         return Plan(fleet, targets, False, None, None, [], relax)
     settings = Settings.checked(
@@ -212,7 +213,7 @@ class _Search:
         elif allowed:
             yield "too few homes have complete windows at the same time: lower --min-alpha"
         else:
-            yield "no α and σ in these ranges reach level III: raise --max-alpha or --max-sigma"
+            yield "no possible α and σ here reach level III: raise --max-alpha or --max-sigma"
 
     def curve(self, at: Sums, noise: Noise) -> list[TradeOff]:
         factors = [Fraction(2) ** power for power in range(-3, 4)]
