@@ -14,7 +14,7 @@ COMMANDS = {
     "Try it": ("simulate", "inspect"),
     "Set up a deployment": ("init", "enroll", "revoke", "change", "keygen", "backup", "restore"),
     "Run a service": ("meter", "fleet", "aggregator", "operator"),
-    "Operate": ("tariff", "token"),
+    "Operate": ("meter status", "tariff", "token"),
     "Measure speed": ("loadtest", "bench"),
     "Study privacy": ("cluster", "classes", "plan", "audit"),
 }
@@ -31,16 +31,19 @@ def build_app() -> typer.Typer:
     )
     for names in COMMANDS.values():
         for name in names:
-            if importlib.util.find_spec(f"hushgrid.commands.{name}"):
-                module = importlib.import_module(f"hushgrid.commands.{name}")
+            if importlib.util.find_spec(path := f"hushgrid.commands.{name.replace(' ', '_')}"):
+                module = importlib.import_module(path)
                 app.command(name, cls=Command)(with_shared_options(module.run))
     app.callback()(lambda: None)
     return app
 
 
 def main() -> None:
+    arguments = sys.argv[1:]
+    if arguments[:2] == ["meter", "status"]:  # `meter` takes a folder, so it cannot be a group.
+        arguments[:2] = ["meter status"]
     try:
-        build_app()(prog_name="hushgrid")
+        build_app()(arguments, prog_name="hushgrid")
     except InputError as error:
         print(f"hushgrid: {error}", file=sys.stderr)
         sys.exit(2)

@@ -1,5 +1,6 @@
 """When meters may read: by the wall clock, or by a simulated clock that one fleet leads."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from hushgrid_protocol.envelopes import Kind, tag, untagged
@@ -11,6 +12,7 @@ from hushgrid_protocol.units import round_up
 
 PATIENCE_S = 60.0  # A follower that has been silent for this long is not running.
 _BEAT_S = 0.5
+_ALL_TIME_S = 1 << 62
 
 
 class Clock(Protocol):
@@ -51,17 +53,24 @@ class Leader:
     """Simulated time is the leader's stored cursor. It moves once every running meter is settled.
 
     When all is read and acknowledged, time jumps on until every open window has been closed.
+    `stride_end_s` says how far a stride from a given time may go.
     """
 
     def __init__(
-        self, deployment: Deployment, followers: list[int], speed: int, longest_s: int, end_s: int
+        self,
+        deployment: Deployment,
+        followers: list[int],
+        speed: int,
+        stride_end_s: Callable[[int], int],
+        end_s: int,
     ) -> None:
         interval_s = deployment.settings.interval_s
         self.topics = [deployment.topics.progress]
         self._deployment = deployment
         self._end_s = end_s
-        self._stride_s = min(round_up(speed, interval_s), longest_s) if speed else longest_s
-        self._pause_s = self._stride_s / speed if speed else 0.0
+        self._speed = speed
+        self._stride_s = round_up(speed, interval_s) or _ALL_TIME_S
+        self._stride_end_s = stride_end_s
         self._expected = followers
         self._followers: dict[int, tuple[int, float]] = {}  # settled up to, and when last heard
         self._next_stride_s = self._next_beat_s = 0.0
@@ -82,8 +91,9 @@ class Leader:
     def readable_s(self, cursor_s: int, settled: bool, now_s: float) -> int:
         if not (self._followed(cursor_s, now_s) and settled) or now_s < self._next_stride_s:
             return cursor_s
-        self._next_stride_s = now_s + self._pause_s
-        return min(cursor_s + self._stride_s, self._end_s)
+        until_s = min(cursor_s + self._stride_s, self._stride_end_s(cursor_s))
+        self._next_stride_s = now_s + ((until_s - cursor_s) / self._speed if self._speed else 0.0)
+        return min(until_s, self._end_s)
 
     def announce(self, cursor_s: int, settled: bool, sending: bool, now_s: float) -> list[Message]:
         settings, time_s = self._deployment.settings, cursor_s
@@ -101,10 +111,13 @@ class Leader:
 
 
 class Follower:
-    def __init__(self, deployment: Deployment, meter: int) -> None:
+    """Once all is settled up to `end_s`, it tells the leader never to wait for it again."""
+
+    def __init__(self, deployment: Deployment, meter: int, end_s: int) -> None:
         self.topics = [deployment.topics.clock]
         self._deployment = deployment
         self._meter = meter
+        self._end_s = end_s
         self._time_s = self._settled_s = 0
         self._next_beat_s = 0.0
 
@@ -116,7 +129,8 @@ class Follower:
         return self._time_s - self._time_s % self._deployment.settings.interval_s
 
     def announce(self, cursor_s: int, settled: bool, sending: bool, now_s: float) -> list[Message]:
-        settled_s = cursor_s if settled else self._settled_s
+        reached_s = cursor_s if cursor_s < self._end_s else _ALL_TIME_S
+        settled_s = reached_s if settled else self._settled_s
         if settled_s == self._settled_s and now_s < self._next_beat_s:
             return []
         self._settled_s, self._next_beat_s = settled_s, now_s + _BEAT_S

@@ -19,7 +19,7 @@ class Unreliable:
 
     def __call__(self, messages: Sequence[Message]) -> list[Message]:
         overtaken, self._held = self._held, []
-        sent = []
+        sent: list[Message] = []
         for message in messages:
             if random.random() >= self._share:
                 copies = [message] * (2 if random.random() < self._share else 1)

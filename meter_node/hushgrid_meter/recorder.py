@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,15 +14,13 @@ from hushgrid_meter.profiles import Profiles, Shared
 from hushgrid_meter.readings import Block, Report
 from hushgrid_meter.registers import Registers
 from hushgrid_meter.routes import NEVER, Routes
+from hushgrid_meter.sources.live.intervals import MeteredBlock
 from hushgrid_protocol.frames import CHANNELS, Channel
 from hushgrid_protocol.profile import Centres
 from hushgrid_protocol.storage import Document
 from hushgrid_protocol.tariffs import TariffVersion
-from hushgrid_protocol.units import DAY_S
 
 log = logging.getLogger(__name__)
-
-OUTBOX_S = 90 * DAY_S
 
 
 class Position(Document):
@@ -33,6 +30,11 @@ class Position(Document):
     rows: int = 0
     tariff: int = 0
     centres: int = 0
+
+
+def _only(block: Block, present: NDArray[np.bool_]) -> Block:
+    energy_wh = block.import_wh * present, block.export_wh * present
+    return Block(block.start_s, block.step_s, *energy_wh, present)
 
 
 class Recorder:
@@ -88,21 +90,20 @@ class Recorder:
             self._profiles.adopt(centres)
             self.position = self.position.model_copy(update={"centres": centres.version})
 
-    def record(self, block: Block, *, last: bool, outbox_s: int = OUTBOX_S) -> list[Lane]:
-        """Store the block that starts at the cursor, and return the lanes that gained items."""
-        step_s, tariff = self._settings.interval_s, self.versions[0]
+    def record(self, block: Block, *, last: bool) -> list[Lane]:
+        """Store a block from the cursor on, and return the lanes that gained items."""
+        assert block.start_s >= self.position.cursor_s, "a reading would be noised twice"
+        tariff = self.versions[0]
         refusals = self._adopt_new_tariffs(block.start_s)
         bills = self._open_and_close_accounts(block.start_s)
         starts_s = block.starts_s
         present = block.present & (self._opens_s[:, None] <= starts_s)
         present &= starts_s < self._closes_s[:, None]
-        block = replace(
-            block,
-            import_wh=block.import_wh * present,
-            export_wh=block.export_wh * present,
-            present=present,
-        )
-        bills += self.registers.add(block)
+        estimated = block.estimated & present if isinstance(block, MeteredBlock) else None
+        block = _only(block, present)
+        bills += self.registers.add(block, estimated=estimated)
+        if estimated is not None:
+            block = _only(block, present & ~estimated)
         shared = [self._profiles.add(block), *([self._profiles.close()] if last else [])]
         items = [*self._load_items(block), *self._report_items(bills, shared, refusals)]
         for item in items:
@@ -112,7 +113,6 @@ class Recorder:
             update={"cursor_s": block.end_s, "rows": len(self.sent), "tariff": tariff}
         )
         self._outbox.add(items)
-        self._outbox.expire((block.end_s - outbox_s) // step_s)
         self._outbox.put("position", self.position.model_dump_json().encode())
         self._outbox.put("registers", self.registers.to_bytes())
         self._outbox.put("profiles", self._profiles.to_bytes())
@@ -130,17 +130,19 @@ class Recorder:
         return [Report(row, now_s, slots) for row in np.flatnonzero(active).tolist() if slots]
 
     def _open_and_close_accounts(self, now_s: int) -> list[Report]:
-        """Open the accounts of meters new to the fleet, and bring forward those of revoked ones."""
+        """Open the accounts that have readings to come, and schedule the end of those that do not.
+
+        An account that closed when its source ended is opened again by a source that goes on.
+        """
         step_s = self._settings.interval_s
         new = np.arange(len(self.sent)) >= self.position.rows
         self._opens_s[new] = np.maximum(self._opens_s[new], now_s)
-        ending = new.copy()
         for row, stop in self._routes.revoked.items():
-            if stop * step_s < self._closes_s[row]:
-                self._closes_s[row], ending[row] = stop * step_s, True
-        opening = new & (self._opens_s < self._closes_s)
-        self.registers.open(opening, self._opens_s[opening])
-        ending &= self._closes_s < NEVER * step_s
+            self._closes_s[row] = min(self._closes_s[row], stop * step_s)
+        opens_s = np.maximum(self._opens_s, now_s)
+        opening = opens_s < self._closes_s
+        self.registers.open(opening, opens_s[opening])
+        ending = self._closes_s < NEVER * step_s
         return self.registers.close(ending, np.maximum(self._closes_s[ending], now_s))
 
     def _load_items(self, block: Block) -> Iterator[Item]:

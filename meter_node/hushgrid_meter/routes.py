@@ -27,10 +27,12 @@ class Route(NamedTuple):
 
 
 class Routes:
+    """`objection` says how the terms last offered fall below the meter's floor, if they do."""
+
     def __init__(self, folder: MeterFolder, outbox: Outbox) -> None:
         self._folder = folder
         self._outbox = outbox
-        self._objection = ""
+        self.objection = ""
         meters = folder.ticket.meters
         self.terms = {terms.epoch: terms for terms in folder.ticket.terms}
         for epoch, stored in outbox.sql.execute("SELECT * FROM terms"):
@@ -44,11 +46,14 @@ class Routes:
             (m.privacy_class, self._routes[row][-1].epoch): row for row, m in enumerate(meters)
         }
         for (_, epoch), row in samples.items():
-            if objection := folder.objection(row, self.terms[epoch]):
-                raise InputError(
-                    f"this deployment asks for {objection}, which is below this meter's privacy "
-                    f"floor; to accept that, change the named setting in {folder.floor_file}"
-                )
+            self.objection = self.objection or folder.objection(row, self.terms[epoch])
+
+    def require_floor(self) -> None:
+        if self.objection:
+            raise InputError(
+                f"this deployment asks for {self.objection}, which is below this meter's privacy "
+                f"floor; to accept that, change the named setting in {self._folder.floor_file}"
+            )
 
     def _extend(self, row: int, stop: int, group: int) -> None:
         routes = self._routes[row]
@@ -72,9 +77,9 @@ class Routes:
             return
         terms = self.terms.get(epoch + 1, handover.terms)
         if group != NO_GROUP and (objection := self._folder.objection(row, terms)):
-            if objection != self._objection:
+            if objection != self.objection:
                 log.error("the next epoch asks for %s; readings will wait in the outbox", objection)
-            self._objection = objection
+            self.objection = objection
             return
         sql = self._outbox.sql
         if epoch + 1 not in self.terms:

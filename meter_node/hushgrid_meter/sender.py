@@ -13,6 +13,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hushgrid_meter.folder import MeterFolder
 from hushgrid_meter.outbox import Item, Lane, Outbox
@@ -71,12 +72,25 @@ class Sender:
         self._busy: set[Lane] = set()
         self._flights: dict[Lane, _Flight] = {}
         self._bytes_in_flight = 0
+        self._gates: list[int] | None = None
+        self._held: list[Lane] = []
         self._digest = functools.cache(self._terms_digest)
         self._key = functools.cache(self._shared_key)
 
     @property
     def idle(self) -> bool:
         return not self._busy
+
+    @property
+    def readings_in_flight(self) -> dict[int, int]:
+        """The end of each row's load frame that awaits its acknowledgement."""
+        return {row: flight.stop for (row, channel), flight in self._flights.items() if not channel}
+
+    def hold_back(self, gates: NDArray[np.int64] | None) -> list[Lane]:
+        """Send nothing from each row's gate on. Return the lanes held so far, to offer again."""
+        self._gates = None if gates is None else gates.tolist()
+        held, self._held = self._held, []
+        return held
 
     def offer(self, lanes: Iterable[Lane], ready_s: float, spread_s: float = 0.0) -> None:
         """Queue lanes that have items, each at its group's fixed offset within `spread_s`."""
@@ -117,7 +131,9 @@ class Sender:
         return lane[1] == Channel.LOAD and interval >= self._routes.revoked.get(lane[0], NEVER)
 
     def _land(self, lane: Lane, delivered: int) -> None:
-        self._outbox.discard(lane, delivered)
+        items = self._outbox.discard(lane, delivered)
+        if not self._folder.ticket.fleet:
+            self._outbox.remember(lane, items)
         self._bytes_in_flight -= len(self._flights.pop(lane).message.payload)
         self._busy.remove(lane)
         if (following := self._outbox.oldest(lane, 1)) is None:
@@ -165,9 +181,12 @@ class Sender:
             if (item := self._outbox.oldest((row, channel), MAX_READINGS)) is None:
                 self._busy.remove((row, channel))  # It was dropped from a full outbox.
                 continue
+            if (gate := self._gates[row] if self._gates else NEVER) <= item.first:
+                self._busy.remove((row, channel))
+                self._held.append((row, channel))
+                continue
             route = self._routes.find(row, item.first)
-            if item.first < route.stop < item.stop:
-                item = item._replace(stop=route.stop, values=item.values[: route.stop - item.first])
+            item = item.part(item.first, min(gate, route.stop) if item.first < route.stop else gate)
             batches[route.epoch, bool(channel)].append(item)
             frames, budget = frames + 1, budget - (item.stop - item.first)
         return batches

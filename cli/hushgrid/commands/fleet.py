@@ -1,8 +1,10 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from hushgrid.condition_options import ConditionOptions
 from hushgrid.deployment_options import BrokerOptions, Connections, Listen, PartyDir
 from hushgrid.homes import Files, HomeOptions, open_homes
+from hushgrid.services.process import start_logging
 from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.units import format_duration
 
@@ -17,12 +19,14 @@ def run(
     broker: BrokerOptions,
     connections: Connections = 2,
     listen: Listen = None,
+    conditions: ConditionOptions,
     homes: HomeOptions,
 ) -> None:
     """Run all the simulated meters of a deployment.
 
     They read synthetic homes for ever or for --days, or the homes of the same names in the files.
     """
+    start_logging()
     from hushgrid.machine import usable_cores
     from hushgrid.services.meters import run_meters, synthetic_source
     from hushgrid_meter.core import Tuning
@@ -32,6 +36,9 @@ def run(
 
     if homes.meters:
         raise InputError("a fleet runs every meter on its ticket; add some with `hushgrid enroll`")
+    if not MeterFolder(folder).ticket.fleet:
+        raise InputError(f"{folder} is a single meter's; run it with `hushgrid meter`")
+    tuning = Tuning(threads=usable_cores(), conditions=conditions.resolve(homes.seed))
     link, settings = Trunk(broker.resolve(), connections), MeterFolder(folder).deployment.settings
     zoned = replace(homes, timezone=homes.timezone or settings.timezone)
     recorded = open_homes(files, zoned) if files else None
@@ -46,4 +53,4 @@ def run(
             return NamedHomes(recorded, [meter.name for meter in own.ticket.meters])
         return synthetic_source(own, homes.seed, homes.days)
 
-    run_meters(folder, source, link, Tuning(threads=usable_cores()), listen)
+    run_meters(folder, source, link, tuning, listen)

@@ -1,12 +1,22 @@
 from hushgrid.deployment_options import BrokerOptions, Listen, PartyDir
-from hushgrid.options import Seed
+from hushgrid.services.process import start_logging
+from hushgrid.source_options import SourceOptions
 
 
-def run(folder: PartyDir, *, broker: BrokerOptions, listen: Listen = None, seed: Seed = 0) -> None:
-    """Run one meter."""
-    from hushgrid.services.meters import run_meters, synthetic_source
+def run(
+    folder: PartyDir, *, source: SourceOptions, broker: BrokerOptions, listen: Listen = None
+) -> None:
+    """Run one meter.
+
+    On a simulated clock the source is a synthetic home unless you name another. With a capture,
+    the meter stops once all of it is acknowledged.
+    """
+    start_logging()
+    from hushgrid.services.meters import run_meters
     from hushgrid_meter.core import Tuning
+    from hushgrid_meter.folder import MeterFolder
     from hushgrid_protocol.link import Link
 
     link = Link(broker.resolve())
-    run_meters(folder, lambda own: synthetic_source(own, seed, None), link, Tuning(), listen)
+    with source.opened(MeterFolder(folder)) as open_source:
+        run_meters(folder, open_source, link, Tuning(), listen)

@@ -1,12 +1,12 @@
 import importlib.util
 import signal
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from hushgrid.command import print_json
+from hushgrid.condition_options import ConditionOptions
 from hushgrid.deployment_options import BrokerOptions, Connections, DeploymentOptions
 from hushgrid.homes import Files, HomeOptions, open_homes
 from hushgrid.options import Json, Out, PrivacyOptions
@@ -29,6 +29,7 @@ def run(
         float, typer.Option(metavar="P", help="Drop, repeat and reorder this share of messages.")
     ] = 0.0,
     connections: Connections = 2,
+    conditions: ConditionOptions,
     verify: Annotated[
         bool, typer.Option("--verify", help="Have phe decrypt a sample of the releases too.")
     ] = False,
@@ -48,11 +49,10 @@ def run(
     zone = deployment.settings(privacy, homes.timezone, interval_s).zone
     prices = tariff.load(zone if homes.timezone else None)
     named_broker = None if broker == BrokerOptions() else broker.resolve()
+    modelled = conditions.resolve(homes.seed)
     source = open_homes(files, homes)
 
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
-
+    from hushgrid.progress import progress_bar
     from hushgrid.simulation.study import simulate
     from hushgrid.simulation.system import Network
     from hushgrid_protocol.settings import default_interval_s
@@ -67,21 +67,11 @@ def run(
     # Being told to stop is like Ctrl-C: it unwinds, so the temporary keys are removed.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    console = Console(stderr=True)
-    columns = "{task.description:16}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("", total=1.001)  # A finished bar would stop its clock.
-
-        def progress(stage: str, share: float) -> None:
-            if not console.is_terminal and stage != bar.tasks[0].description:
-                print(f"{stage}...", file=sys.stderr)
-            bar.update(task, description=stage, completed=share)
-
+    with progress_bar() as progress:
         summary = simulate(
             source, settings, prices, out, origin=origin, verify=verify, progress=progress,
-            network=Network(named_broker, loss, connections), classes=deployment.load_classes(),
+            network=Network(named_broker, loss, connections, modelled),
+            classes=deployment.load_classes(),
         )  # fmt: skip
     if json:
         print_json(summary)
@@ -96,6 +86,8 @@ def _describe(summary: dict[str, Any], origin: str, out: Path) -> str:
     noise = (
         "noise by privacy class" if "classes" in summary["privacy"] else summary["privacy"]["noise"]
     )
+    live, modelled = (summary["per_meter_day"][whose] for whose in ("live", "modelled"))
+    board_ms = modelled["encrypt_cpu_ms"]
     lines = [
         f"{origin}: {summary['meters']:,} meters in {summary['groups']:,} groups",
         f"  readings  {sent:,} sent = "
@@ -105,6 +97,9 @@ def _describe(summary: dict[str, Any], origin: str, out: Path) -> str:
         + (f"; phe agrees on all {n} sampled" if (n := summary["verified_releases"]) else ""),
         f"  bills     {bills['count']:,}, for {bills['amount']} {bills['currency'] or ''}",
         f"  clusters  {summary['clusters']}",
+        f"  a meter   would send {live['bytes'] / 1000:,.0f} kB a day live, and encrypt for "
+        f"{live['encrypt_cpu_ms']:,.0f} ms"
+        + (f" here or {board_ms:,.0f} ms on its board (modelled)" if board_ms else " here"),
         f"  time      {summary['seconds']:.1f} s with {summary['key_bits']}-bit keys on the "
         f"{summary['kernel']} kernel",
         *summary["notes"],

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushgrid.provisioning.site import Site
+from hushgrid.simulation import costs
 from hushgrid.simulation.wiretap import Hops
 from hushgrid_meter.readings import Source
 from hushgrid_operator import ledger
@@ -65,6 +66,7 @@ def write_report(
         *_clusters(store),
         *([_one_reading(hops, one_group)] if hops else []),
         *_privacy(summary["privacy"]),
+        _costs(summary),
         _time(summary),
     ]
     write_page(path, "hushgrid simulation", blocks, lead)
@@ -173,6 +175,16 @@ def _privacy(privacy: dict[str, Any]) -> list[Block]:
             heading = f"{title}: class {name}" if name else title
             sections.append(Section(heading, [Table(columns, rows, caption)]))
     return [*sections, *(Note(note, "plain") for note in privacy["notes"])]
+
+
+def _costs(summary: dict[str, Any]) -> Section:
+    caption = (
+        "A simulated meter packs all the readings that are due into one frame. Bytes leave out "
+        "MQTT, TCP and TLS. Times are this machine's, except modelled ones, which no board or "
+        "network has confirmed."
+    )
+    table = Table(["", "Frames", "Bytes", "Time"], costs.rows(summary["per_meter_day"]), caption)
+    return Section("One meter's day", [table])
 
 
 def _time(summary: dict[str, Any]) -> Section:

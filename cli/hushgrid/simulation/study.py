@@ -98,7 +98,7 @@ def simulate(
             with stage("writing results", 1):
                 for name, table in _TABLES.items():
                     write_csv(out / name, *table(store))
-                summary = summarise(site, store, run)
+                summary = summarise(site, store, run, network.conditions)
                 summary["verified_releases"] = wiretap.verify(store) if verify else None
             summary["stage_seconds"] = {name: round(s, 2) for name, s in stages_s.items()}
             write_report(

@@ -5,7 +5,9 @@ from decimal import Decimal
 from typing import Any
 
 from hushgrid.provisioning.site import Site
+from hushgrid.simulation.costs import per_meter_day
 from hushgrid.simulation.system import Run
+from hushgrid_meter.conditions import Conditions
 from hushgrid_operator.billing import Bill
 from hushgrid_operator.ledger import ledger
 from hushgrid_operator.records import Status
@@ -18,7 +20,7 @@ from hushgrid_protocol.paillier import kernel_name
 _MOST_BILL_NOTES = 5
 
 
-def summarise(site: Site, store: Store, run: Run) -> dict[str, Any]:
+def summarise(site: Site, store: Store, run: Run, conditions: Conditions) -> dict[str, Any]:
     settings, epoch = store.settings, site.epochs()[-1]
     windows = Counter(window.status for window, _ in stored_windows(store))
     totals, clusters = period_totals(store), clustering(store)
@@ -36,6 +38,7 @@ def summarise(site: Site, store: Store, run: Run) -> dict[str, Any]:
         "interval_minutes": settings.interval_s / 60,
         "timezone": settings.timezone,
         "readings": {"sent": run.sent, **run.tally.readings},
+        "dropped_readings": run.dropped,
         "dropped_frames": {str(reason): count for reason, count in run.tally.dropped.items()},
         "windows": {str(status): windows[status] for status in Status},
         "bills": {
@@ -45,7 +48,11 @@ def summarise(site: Site, store: Store, run: Run) -> dict[str, Any]:
             "currency": totals[0].currency if totals else None,
         },
         "clusters": len(clusters.homes.sizes) if clusters else 0,
-        "notes": _load_notes(epoch.sizes.tolist(), settings.alpha, windows) + _bill_notes(store),
+        "notes": [
+            *_load_notes(epoch.sizes.tolist(), settings.alpha, windows),
+            *_delivery_notes(run),
+            *_bill_notes(store),
+        ],
         "kernel": kernel_name(),
         "key_bits": settings.key_bits,
         "traffic": {
@@ -53,6 +60,7 @@ def summarise(site: Site, store: Store, run: Run) -> dict[str, Any]:
             "resent": run.traffic.resent,
             "bytes": run.traffic.bytes,
         },
+        "per_meter_day": per_meter_day(run, epoch.terms.key, settings.interval_s, conditions),
         "busy_seconds": {
             "encrypting": round(run.traffic.encrypt_s, 2),
             **{role: round(seconds, 2) for role, seconds in run.busy_s.items()},
@@ -76,6 +84,14 @@ def _load_notes(sizes: list[int], alpha: int, windows: Counter[Status]) -> list[
     if invalid := windows[Status.INVALID]:
         notes.append(f"{invalid:,} windows were left out as implausible: over 1 MW a home.")
     return notes
+
+
+def _delivery_notes(run: Run) -> list[str]:
+    fates = (
+        (run.tally.late, "came after their window had closed, and are in no sum"),
+        (run.dropped, "were dropped from full outboxes, and are not counted as sent"),
+    )
+    return [f"{count:,} readings {fate}. They are still billed." for count, fate in fates if count]
 
 
 def _bill_notes(store: Store) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 from hushgrid.provisioning.site import Site
 from hushgrid.simulation.wiretap import Wiretap
 from hushgrid_aggregator.core import GATHER_S, Aggregator
+from hushgrid_meter.conditions import Conditions
 from hushgrid_meter.core import Meters, Tuning
 from hushgrid_meter.network import Trunk, Unreliable
 from hushgrid_meter.readings import Source
@@ -34,13 +35,18 @@ class Network:
     broker: Broker | None = None
     loss: float = 0.0
     connections: int = 2
+    conditions: Conditions = Conditions()  # noqa: RUF009
 
 
 @dataclass(frozen=True)
 class Run:
-    """`busy_s` is the wall time inside each role's core. The roles overlap."""
+    """`busy_s` is the wall time inside each role's core. The roles overlap.
+
+    Readings that a full outbox `dropped` never left their meter, so they are not among the `sent`.
+    """
 
     sent: int
+    dropped: int
     tally: Tally
     traffic: Traffic
     busy_s: dict[str, float]
@@ -71,7 +77,7 @@ async def run_system(
 
             broker = await stack.enter_async_context(embedded_broker())
         fleet = Service(
-            lambda: Meters(site.fleet, homes, Tuning(resend_s, threads)),
+            lambda: Meters(site.fleet, homes, Tuning(resend_s, threads, network.conditions)),
             Trunk(broker, network.connections, shaper()),
         )
         aggregator = Service(
@@ -90,8 +96,10 @@ async def run_system(
             stack.push_async_callback(_stop, tasks[-1])
             await _connected(service.link)
         await _finished(fleet, aggregator, tasks, services, progress)
+        dropped = fleet.core.outbox.dropped()
         return Run(
-            int(fleet.core.recorder.sent[:, Channel.LOAD].sum()),
+            int(fleet.core.recorder.sent[:, Channel.LOAD].sum()) - dropped,
+            dropped,
             aggregator.core.tally,
             fleet.core.sender.traffic,
             {name: service.busy_s for name, service in services.items()},

@@ -1,0 +1,1 @@
+"""A real meter's registers: from a P1 port, an MQTT topic or a capture file."""
