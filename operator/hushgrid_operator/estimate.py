@@ -129,7 +129,10 @@ class _View:
         running[..., -reach:] = running[..., -reach - 1, None]
         if self.past_only:
             return (running[..., reach : -reach - 1] - running[..., :length]).astype(values.dtype)
-        return (running[..., -length:] - running[..., :length] - values).astype(values.dtype)
+        summed: Floats = (running[..., -length:] - running[..., :length] - values).astype(
+            values.dtype
+        )
+        return summed
 
     def total(self, values: Floats) -> Floats:
         """Sum each window with those of the weeks around it."""
