@@ -127,12 +127,10 @@ class _View:
         running = np.zeros((*lead, length + 2 * reach + 1))
         np.cumsum(values, axis=-1, dtype=float, out=running[..., reach + 1 : -reach])
         running[..., -reach:] = running[..., -reach - 1, None]
-        if self.past_only:
-            return (running[..., reach : -reach - 1] - running[..., :length]).astype(values.dtype)
-        summed: Floats = (running[..., -length:] - running[..., :length] - values).astype(
-            values.dtype
+        until = (
+            running[..., reach : -reach - 1] if self.past_only else running[..., -length:] - values
         )
-        return summed
+        return np.asarray(until - running[..., :length], values.dtype)
 
     def total(self, values: Floats) -> Floats:
         """Sum each window with those of the weeks around it."""
