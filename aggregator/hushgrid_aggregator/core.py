@@ -1,12 +1,13 @@
 """One aggregator shard: frames and the time in, acknowledgements and bulletins out."""
 
 import logging
+import sys
 from collections import defaultdict
 from typing import NamedTuple
 
 from hushgrid_aggregator.checkpoint import Checkpoint, Window, checkpoint_file
 from hushgrid_aggregator.courier import Courier
-from hushgrid_aggregator.intake import Intake
+from hushgrid_aggregator.intake import Held, Intake, Lane
 from hushgrid_aggregator.windows import Windows
 from hushgrid_protocol.bulletins import Forwarded, Release
 from hushgrid_protocol.envelopes import Kind, prefix, sign, untagged, verified
@@ -27,12 +28,16 @@ _LOOK_EVERY_S = 1.0
 _STATUS_EVERY_S = 5.0
 _UNLOAD_EVERY_S = 3_600.0
 _MOST_DUE_IN_A_STEP = 4_096
+_SPARE_LANES, _SPARE_LANES_IF_IDLE = 16, 256  # Answered in each step before they need to be.
 _TICK, _RECEIPT = prefix(Kind.TICK), prefix(Kind.RECEIPT)
 
 
 class _Served(NamedTuple):
     intake: Intake
     windows: Windows
+
+
+_Answer = tuple[_Served, dict[Lane, Held]]
 
 
 class Aggregator:
@@ -91,8 +96,15 @@ class Aggregator:
         changed = self._resume() | self._look_for_epochs(now_s)
         self._take(frames)
 
-        moved = [served for served in self._served.values() if served.intake.taken.moved]
         due = self._due(now_s)
+        # No window may close without what is held for it.
+        spare = sys.maxsize if due else _SPARE_LANES if frames else _SPARE_LANES_IF_IDLE
+        answers = [
+            (served, served.intake.choose(now_s, spare))
+            for served in self._served.values()
+            if served.intake.unanswered
+        ]
+        moved = [answer for answer in answers if any(h.kept_bytes for h in answer[1].values())]
         status_due = now_s >= self._posted_s + _STATUS_EVERY_S and not self.courier.backlog
         durable = bool(changed or moved or due or status_due)
         if durable or receipts or (time_known and self._deployment.clock):
@@ -103,7 +115,7 @@ class Aggregator:
                     self.courier.post(records, now_s)
                     self._posted_s = now_s
                 self._checkpoint.save_progress()
-        return self.courier.due(now_s) + self._acks(spare=8 + len(frames) // 64)
+        return self.courier.due(now_s) + self._acks(answers)
 
     def _sort(self, delivery: Delivery) -> tuple[list[tuple[bytes, float]], list[bytes], bool]:
         """Apply the ticks, and return the frames, the receipts and whether there was a tick."""
@@ -153,13 +165,13 @@ class Aggregator:
         self._served[number] = _Served(intake, Windows(epoch, self._settings, self._checkpoint))
         if previous := self._served.get(number - 1):
             if number - 1 not in self._progress.ends_s:
-                self._progress.ends_s[number - 1] = self._choose_end_s(previous.intake.epoch, epoch)
+                self._progress.ends_s[number - 1] = self._choose_end_s(previous.intake, epoch)
             previous.intake.hand_over(epoch, self._progress.ends_s[number - 1])
 
-    def _choose_end_s(self, ending: Epoch, following: Epoch) -> int:
+    def _choose_end_s(self, ending: Intake, following: Epoch) -> int:
         """End an epoch when the next starts or, if that news came late, after all that it took."""
-        terms, progress = ending.terms, self._progress
-        reached_s = max(progress.reached_s.get(terms.epoch, 0), progress.resume_s or 0)
+        terms, progress = ending.epoch.terms, self._progress
+        reached_s = max(ending.reached_s, progress.resume_s or 0)
         boundary_s = terms.start_s + round_up(reached_s - terms.start_s, terms.sigma_s)
         end_s = max(following.terms.start_s, boundary_s)
         log.info("epoch %d takes over at %s", following.terms.epoch, format_time(end_s))
@@ -187,10 +199,10 @@ class Aggregator:
             except InvalidMessage as invalid:
                 self.tally.drop(invalid.reason)
 
-    def _fold(self, moved: list[_Served]) -> list[Release | Forwarded]:
+    def _fold(self, moved: list[_Answer]) -> list[Release | Forwarded]:
         records: list[Release | Forwarded] = []
-        for intake, windows in moved:
-            taken = intake.save()
+        for (intake, windows), lanes in moved:
+            taken = intake.save(lanes)
             records += windows.add(taken, self._status.now_s) if taken.runs else []
             records += taken.reports
         return records
@@ -212,14 +224,13 @@ class Aggregator:
             for release in self._served[number].windows.close(windows, self._status.now_s)
         ]
 
-    def _acks(self, spare: int) -> list[Message]:
+    def _acks(self, answers: list[_Answer]) -> list[Message]:
         deployment, identity = self._deployment, self._folder.identity
         return [
             Message(
-                deployment.topics.acks(ack.group),
-                sign(Kind.ACK, ack.encode(), deployment, identity),
+                deployment.topics.acks(group),
+                sign(Kind.ACK, served.intake.ack(channel, group).encode(), deployment, identity),
             )
-            for served in self._served.values()
-            if served.intake.unanswered
-            for ack in served.intake.acks(spare)
+            for served, lanes in answers
+            for channel, group in lanes
         ]

@@ -2,10 +2,15 @@
 
 A meter delivers each channel in order, so one number says what has been seen: its *mark*, the
 first interval not yet taken. Anything before the mark is a duplicate.
+
+What is taken is held in memory, by *lane*, until its lane is answered: only then is it summed,
+checkpointed and acknowledged. So a group whose frames trickle in among others costs one write
+and one signature for many of them. A crash loses only what the meters still have.
 """
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +23,9 @@ from hushgrid_protocol.messages import NO_GROUP, Ack, Handover
 from hushgrid_protocol.roster import Epoch
 from hushgrid_protocol.terms import Deployment
 
+HOLD_S = 1.5  # Well within the time that a meter waits before it resends.
+MAX_HELD_BYTES = 128 << 20
+_MOST_OVERDUE_IN_A_STEP = 1_024
 _NEVER = 1 << 32
 
 Lane = tuple[int, int]  # a channel and a group
@@ -25,24 +33,34 @@ Lane = tuple[int, int]  # a channel and a group
 
 @dataclass(slots=True)
 class Taken:
-    """What one step took. A run is (position, first interval, readings, arrival time in s)."""
+    """Readings and reports. `runs` has four numbers for each of `ciphertexts`.
 
-    runs: list[tuple[int, int, int, float]] = field(default_factory=list)
+    They are the meter's position, the first interval, the readings, and the arrival time in s.
+    """
+
+    runs: list[float] = field(default_factory=list)
     ciphertexts: list[bytes] = field(default_factory=list)
     reports: list[Forwarded] = field(default_factory=list)
-    moved: set[Lane] = field(default_factory=set)
+
+
+@dataclass(slots=True)
+class Held(Taken):
+    """A lane's authentic frames since its last acknowledgement."""
+
+    since_s: float = 0.0
+    frames: int = 0
+    kept_bytes: int = 0  # of the frames that moved a mark
 
 
 class Intake:
-    """`unanswered` counts each lane's authentic frames since its last acknowledgement."""
-
     def __init__(
         self, epoch: Epoch, deployment: Deployment, shard: int, checkpoint: Checkpoint
     ) -> None:
         self.epoch = epoch
         self.successor: Epoch | None = None
-        self.taken = Taken()
-        self.unanswered: dict[Lane, int] = {}
+        self.unanswered: dict[Lane, Held] = {}  # Oldest first.
+        self._touched: set[Lane] = set()
+        self._held_bytes = 0
         self._deployment = deployment
         self._shard = shard
         self._checkpoint = checkpoint
@@ -60,6 +78,16 @@ class Intake:
         for channel, group, stored in self._checkpoint.marks(self.epoch.terms.epoch):
             marks[channel, self.epoch.span(group)] = np.frombuffer(stored, "<u4")
         return marks
+
+    @cached_property
+    def _lowest_marks(self) -> NDArray[np.uint32]:
+        """Each lane's lowest mark, when it was last looked at."""
+        return np.zeros((CHANNELS, len(self.epoch.sizes)), np.uint32)
+
+    @property
+    def reached_s(self) -> int:
+        """The latest time that has been taken, whether it is held or saved."""
+        return int(self._marks.max(initial=0)) * self._interval_s
 
     @cached_property
     def _digests(self) -> list[bytes | None]:
@@ -85,7 +113,10 @@ class Intake:
             raise InvalidMessage(Reason.MALFORMED)
 
         lane = channel, group
-        self.unanswered[lane] = self.unanswered.get(lane, 0) + 1
+        if (held := self.unanswered.get(lane)) is None:
+            held = self.unanswered[lane] = Held(since_s=arrived_s)
+        held.frames += 1
+        self._touched.add(lane)
         mark = self._marks.item(channel, position)
         end = first + (1 if channel else count)
         if end <= mark:
@@ -101,40 +132,70 @@ class Intake:
             raise InvalidMessage(Reason.EARLY)
 
         self._marks[channel, position] = stop = min(end, limit, horizon)
-        taken = self.taken
-        taken.moved.add(lane)
+        held.kept_bytes += len(frame)
+        self._held_bytes += len(frame)
         if channel:
             if mark > self._end + self._deployment.settings.max_lateness_s // self._interval_s:
                 raise InvalidMessage(Reason.OUTSIDE_EPOCH)  # Acknowledged, but it has had its say.
-            taken.reports.append(Forwarded(header.epoch, channel, meter, first, body))
+            held.reports.append(Forwarded(header.epoch, channel, meter, first, body))
         else:
-            taken.runs.append((position, start, stop - start, arrived_s))
+            held.runs += position, start, stop - start, arrived_s
             width = self._width
-            taken.ciphertexts.append(body[(start - first) * width : (stop - first) * width])
+            held.ciphertexts.append(body[(start - first) * width : (stop - first) * width])
 
     def _revoked(self, meter: int) -> bool:
         return self.successor is not None and self.successor.position_of(meter) < 0
 
-    def save(self) -> Taken:
-        """Write the marks that moved, and hand over what moved them."""
-        taken, self.taken = self.taken, Taken()
+    def choose(self, wall_s: float, spare: int) -> dict[Lane, Held]:
+        """Take out the lanes to answer now: the ripe, the overdue and the `spare` oldest."""
+        chosen = {lane: self.unanswered.pop(lane) for lane in self._ripe()}
+        self._held_bytes -= sum(held.kept_bytes for held in chosen.values())
+        oldest: list[Lane] = []
+        for lane, held in self.unanswered.items():
+            most = spare if wall_s < held.since_s + HOLD_S else max(spare, _MOST_OVERDUE_IN_A_STEP)
+            if len(oldest) >= most and self._held_bytes <= MAX_HELD_BYTES:
+                break
+            oldest.append(lane)
+            self._held_bytes -= held.kept_bytes
+        return chosen | {lane: self.unanswered.pop(lane) for lane in oldest}
+
+    def _ripe(self) -> list[Lane]:
+        """Return the lanes that have sent a group's worth, or whose slowest meter has moved on.
+
+        No window can become full without the latter, so holding the rest delays no release.
+        """
+        if not self._touched:
+            return []
+        lanes, self._touched = list(self._touched), set()
+        channels, groups = np.array(lanes).T
+        sizes = self.epoch.sizes[groups]
+        offsets = np.cumsum(sizes) - sizes
+        firsts = channels * self._marks.shape[1] + self.epoch.firsts[groups]
+        members = np.repeat(firsts - offsets, sizes) + np.arange(sizes.sum())
+        lowest = np.minimum.reduceat(self._marks.take(members), offsets)
+        ripe = lowest > self._lowest_marks[channels, groups]
+        self._lowest_marks[channels, groups] = lowest
+        ripe |= sizes <= [self.unanswered[lane].frames for lane in lanes]
+        return sorted(compress(lanes, ripe.tolist()))
+
+    def save(self, lanes: dict[Lane, Held]) -> Taken:
+        """Write the marks of these lanes that moved, and hand over what moved them."""
         number, progress = self.epoch.terms.epoch, self._checkpoint.progress
-        moved = [(lane, self._marks[lane[0], self.epoch.span(lane[1])]) for lane in taken.moved]
-        self._checkpoint.save_marks((number, *lane, m.astype("<u4").tobytes()) for lane, m in moved)
-        reached_s = int(np.concatenate([marks for _, marks in moved]).max()) * self._interval_s
+        taken, rows = Taken(), []
+        for (channel, group), held in lanes.items():
+            if held.kept_bytes:
+                taken.runs += held.runs
+                taken.ciphertexts += held.ciphertexts
+                taken.reports += held.reports
+                marks = self._marks[channel, self.epoch.span(group)]
+                rows.append((number, channel, group, marks.astype("<u4").tobytes()))
+        self._checkpoint.save_marks(rows)
+        reached = np.frombuffer(b"".join(row[-1] for row in rows), "<u4").max(initial=0)
+        reached_s = int(reached) * self._interval_s
         progress.reached_s[number] = max(progress.reached_s.get(number, 0), reached_s)
         return taken
 
-    def acks(self, spare: int) -> list[Ack]:
-        """Answer each lane that has sent a whole group's worth, and the `spare` oldest others."""
-        acks = []
-        for lane, frames in list(self.unanswered.items()):
-            if frames >= self.epoch.sizes.item(lane[1]) or (spare := spare - 1) >= 0:
-                del self.unanswered[lane]
-                acks.append(self._ack(*lane))
-        return acks
-
-    def _ack(self, channel: int, group: int) -> Ack:
+    def ack(self, channel: int, group: int) -> Ack:
         span = self.epoch.span(group)
         meters, handover = self.epoch.numbers[span], None
         if following := self.successor:

@@ -64,7 +64,7 @@ class Windows:
 
     def add(self, taken: Taken, now_s: int) -> list[Release]:
         """Add a step's readings to their windows, and release those that are now full."""
-        runs = np.array(taken.runs)  # Intervals and positions are exact as floats.
+        runs = np.array(taken.runs).reshape(-1, 4)  # Intervals and positions are exact as floats.
         lengths = runs[:, 2].astype(np.int64)
         run_of = np.repeat(np.arange(len(runs)), lengths)
         within = np.arange(len(run_of)) - (np.cumsum(lengths) - lengths)[run_of]

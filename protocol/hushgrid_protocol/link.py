@@ -16,15 +16,16 @@ from urllib.parse import unquote, urlsplit
 import aiomqtt
 
 from hushgrid_protocol.backoff import backoff_s
+from hushgrid_protocol.bulk import BulkClient
 from hushgrid_protocol.errors import InputError, Reason
-from hushgrid_protocol.frames import MAX_MESSAGE_BYTES
 from hushgrid_protocol.topics import Message
 
 log = logging.getLogger(__name__)
 
 MAX_INBOX_MESSAGES = 32_768
 MAX_INBOX_BYTES = 32 << 20
-_PUBLISHED_AT_ONCE = 16  # aiomqtt scans its pending calls on every publish.
+_BATCH_BYTES = 4 << 20  # Gathering more than this gains nothing.
+_CONGESTED_S = 10.0  # After this long a wait for the socket, messages are dropped.
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,10 @@ Shaper = Callable[[Sequence[Message]], Sequence[Message]]
 
 
 class Link:
-    """`shaper` stands between the sender and the wire, to simulate a bad network."""
+    """`shaper` stands between the sender and the wire, to simulate a bad network.
+
+    `blocked_s` is the time spent waiting for the broker to take what was published.
+    """
 
     def __init__(
         self, broker: Broker, topics: Iterable[str] = (), shaper: Shaper | None = None
@@ -74,9 +78,10 @@ class Link:
         self.broker = broker
         self.connections = 0
         self.failure = ""
+        self.blocked_s = 0.0
         self._topics = set(topics)
         self._shaper = shaper
-        self._client: aiomqtt.Client | None = None
+        self._client: BulkClient | None = None
         self._arrived = asyncio.Event()
         self._crowded = asyncio.Event()
         self._empty_inbox()
@@ -93,21 +98,20 @@ class Link:
         self._arrived.clear()
         self._crowded.clear()
 
-    def _receive(self, message: aiomqtt.Message) -> None:
-        payload = message.payload
-        if len(payload) > MAX_MESSAGE_BYTES:
-            self._dropped[Reason.OVERSIZED] += 1
-            return
-        if 2 * self._bytes > MAX_INBOX_BYTES or 2 * len(self._payloads) > MAX_INBOX_MESSAGES:
-            self._crowded.set()
-            if self._bytes > MAX_INBOX_BYTES or len(self._payloads) > MAX_INBOX_MESSAGES:
-                self._dropped[Reason.OVERLOADED] += 1
-                return
-        elif not self._payloads:
+    def _receive(self, payloads: list[bytes], oversized: int) -> None:
+        room = MAX_INBOX_MESSAGES - len(self._payloads) if self._bytes < MAX_INBOX_BYTES else 0
+        if oversized:
+            self._dropped[Reason.OVERSIZED] += oversized
+        if len(payloads) > room:
+            self._dropped[Reason.OVERLOADED] += len(payloads) - room
+            payloads = payloads[:room]
+        if payloads:
+            self._payloads += payloads
+            self._arrived_s += [time.time()] * len(payloads)
+            self._bytes += sum(map(len, payloads))
             self._arrived.set()
-        self._payloads.append(payload)
-        self._arrived_s.append(time.time())
-        self._bytes += len(payload)
+            if self._bytes >= _BATCH_BYTES or 2 * len(self._payloads) > MAX_INBOX_MESSAGES:
+                self._crowded.set()
 
     async def take(self, wait_s: float, gather_s: float = 0) -> Delivery:
         """Wait up to `wait_s` for a message, then up to `gather_s` for more, and take them all."""
@@ -125,15 +129,18 @@ class Link:
         """Hand messages to the socket, or drop them if there is no connection."""
         if self._shaper:
             messages = self._shaper(messages)
-        for at in range(0, len(messages), _PUBLISHED_AT_ONCE):
-            if (client := self._client) is None:
-                return
-            calls = (client.publish(*message) for message in messages[at : at + _PUBLISHED_AT_ONCE])
-            for outcome in await asyncio.gather(*calls, return_exceptions=True):
-                if isinstance(outcome, aiomqtt.MqttError):
-                    return
-                if outcome:
-                    raise outcome
+        if messages and (client := self._client) and await self._drained(client):
+            client.write(messages)
+            await self._drained(client)
+
+    async def _drained(self, client: BulkClient) -> bool:
+        began_s = time.monotonic()
+        while client.congested and client is self._client:
+            if (paused_s := time.monotonic()) > began_s + _CONGESTED_S:
+                return False
+            await asyncio.sleep(0.001)
+            self.blocked_s += time.monotonic() - paused_s
+        return client is self._client
 
     async def subscribe(self, topics: Iterable[str]) -> None:
         """Add to the topics that this and every later connection listens to."""
@@ -160,21 +167,16 @@ class Link:
             await asyncio.sleep(backoff_s(0.2, failures))
 
     async def _hold_connection(self) -> None:
-        class Inbox(asyncio.Queue[aiomqtt.Message]):
-            # Skipping the queue and its iterator halves the cost of a message.
-            put_nowait = staticmethod(self._receive)  # type: ignore[assignment]
-
         broker = self.broker
-        client = aiomqtt.Client(
+        client = BulkClient(
+            self._receive,
             broker.host,
             broker.port,
             username=broker.username,
             password=broker.password,
             tls_context=broker.tls,
-            queue_type=Inbox,
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
         )
-        client.pending_calls_threshold = 2 * _PUBLISHED_AT_ONCE
         async with client:
             subscribed: set[str] = set()
             while missing := self._topics - subscribed:

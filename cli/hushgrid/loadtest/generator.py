@@ -25,6 +25,7 @@ PATIENCE_S = 30.0  # The test gives up when nothing has moved for this long.
 BEAT_S = 0.1
 _PACE_S = 0.002
 _CONNECT_S = 20.0
+_MOST_DOUBLINGS = 2  # of the wait before a resend
 _READINGS_AT_ONCE = 1_024
 _ACK_BODY = slice(2, -64)  # Signatures go unchecked: the verdict rests on the operator's store.
 
@@ -53,6 +54,7 @@ class Generator:
         self._links = [Link(broker, [deployment.topics.all_acks])]
         self._links += [Link(broker) for _ in range(connections - 1)]
         self._marks = np.zeros(len(epoch.numbers), np.int64)
+        self._resends = np.zeros_like(self._marks)  # since each meter's mark last moved
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
@@ -95,14 +97,16 @@ class Generator:
         last_s = np.zeros(len(schedule))  # when each frame last left
         waiting = again = np.arange(0)
         listed, beat_s, moved_s = 0, 0.0, 0.0
+        patience_s *= 1 + 20 * loss  # The unluckiest frame needs many tries.
 
         async def publish(frames: NDArray[np.int64]) -> None:
-            began_s, cpu_s = time.time(), time.process_time()
             shares = _deal(schedule.positions[frames] % len(self._links), frames, messages)
             for index, own in shares.items():
-                await self._links[index].publish(faults[index](own) if faults else own)
-            last_s[frames] = (ended_s := time.time()) - run.began_s
-            run.blocked_s += max(0.0, ended_s - began_s - (time.process_time() - cpu_s))
+                link = self._links[index]
+                blocked_s = link.blocked_s
+                await link.publish(faults[index](own) if faults else own)
+                run.blocked_s += link.blocked_s - blocked_s
+            last_s[frames] = time.time() - run.began_s
 
         while (now_s := time.time() - run.began_s) < moved_s + patience_s:
             due = int(schedule.due_s.searchsorted(now_s, "right"))
@@ -122,16 +126,21 @@ class Generator:
                 beat(run)
                 if run.acknowledged == len(schedule):
                     break
-                # A meter's later frames were refused for want of a lost one, so they follow it.
-                meters = schedule.positions[waiting]
-                overdue = meters[last_s[waiting] < now_s - resend_s]
-                again = again if len(again) else waiting[np.isin(meters, overdue)]
+                if not len(again):
+                    ages = (now_s - last_s[waiting]) / resend_s
+                    again = waiting[self._overdue(schedule.positions[waiting], ages)]
             await asyncio.sleep(0 if run.sent < due or len(again) else _PACE_S)
         return run
 
     def _unacknowledged(self, schedule: Schedule, frames: NDArray[np.int64]) -> NDArray[np.int64]:
         ends = schedule.intervals[frames] + schedule.load.per_frame
         return frames[ends > self._marks[schedule.positions[frames]]]
+
+    def _overdue(self, meters: NDArray[np.int64], ages: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Back off as a meter does. Its later frames were refused, so they go again too."""
+        late = meters[ages > 1 << self._resends[meters].clip(max=_MOST_DOUBLINGS)]
+        self._resends[late] += 1
+        return np.isin(meters, late)
 
     async def _hear(self, loss: float) -> None:
         epoch = self._epoch
@@ -140,7 +149,8 @@ class Generator:
                 with suppress(InvalidMessage, IndexError, ValueError):
                     ack = Ack.decode(payload[_ACK_BODY])
                     if (ack.epoch, ack.channel) == (epoch.terms.epoch, 0):
-                        marks = self._marks[epoch.span(ack.group)]
+                        marks = self._marks[span := epoch.span(ack.group)]
+                        self._resends[span][ack.marks > marks] = 0
                         np.maximum(marks, ack.marks, out=marks)
 
 
