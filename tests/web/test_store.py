@@ -1,3 +1,4 @@
+import itertools
 import random
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from alembic.migration import MigrationContext
 
 from hushgrid_operator.clustering import segment
 from hushgrid_operator.records import Label, Lost, Member, Profile, Refusal, Status, Tally
-from hushgrid_operator.store import Store, StoreError, bills, exports, homes, schema, windows
+from hushgrid_operator.store import Store, StoreError, bills, core, exports, homes, schema, windows
 from hushgrid_operator.store.database import connect
 from hushgrid_operator.store.roster import Silence, meter_listing
 from hushgrid_operator.store.series import fleet_series, group_series
@@ -176,12 +177,13 @@ def test_a_later_epoch_has_its_own_members_and_windows(store):
     assert (groups.tolist(), starts_s.tolist(), energy_wh.tolist()) == ([0], [START_S], [[100]])
 
 
-def test_silent_meters_come_from_the_bitmaps(store):
+def test_silent_meters_come_from_the_bitmaps(store, monkeypatch):
+    monkeypatch.setattr(core, "_now_us", itertools.count(0, 10**6).__next__)
     store.add_epoch(1, START_S, SIGMA_S, reversed(list(members(3))))
     for step in range(100):
         absent = [9, *([49] * (step >= 10)), *([3] * (step >= 98))]
         store.record([window(0, step, 1), window(1, step, 1, absent)])
-    store.record([window(2, 80, 1)])
+        store.record([window(2, 80, 1)] * (step == 80))
 
     silence = Silence(store, windows.current_epoch(store))
 
@@ -191,6 +193,8 @@ def test_silent_meters_come_from_the_bitmaps(store):
         (1, False, START_S + 10 * SIGMA_S),
         (2, True, START_S + 81 * SIGMA_S),
     ]
+    store.record([window(2, 81, 1, [7])])  # It is behind, but moving.
+    assert Silence(store, windows.current_epoch(store)).meters == [59, 99, 107]
     store.record([Tally(0, 1, START_S + 110 * SIGMA_S, {}, {})])
     assert len(Silence(store, windows.current_epoch(store)).meters) == 150
 

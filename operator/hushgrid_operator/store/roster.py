@@ -1,5 +1,7 @@
 """Reading the meters and groups, and who among them has gone silent."""
 
+import time
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,10 +11,11 @@ from numpy.typing import NDArray
 
 from hushgrid_operator.store.core import Listing, Store
 from hushgrid_operator.store.schema import group_clusters, groups, meters, totals, windows
-from hushgrid_operator.store.windows import current_epoch, overdue_s, tallies
+from hushgrid_operator.store.windows import current_epoch, last_stored_us, overdue_s, tallies
 from hushgrid_protocol.units import HOUR_S, WEEK_S
 
 _MOST_LOOKBACK = 400  # Windows searched for when a silent meter was last heard.
+_RECENT_US = 10_000_000
 
 
 def name_of(meter: sa.Column[Any]) -> sa.Label[Any]:
@@ -75,11 +78,15 @@ class Silence:
         self.epoch = epoch
         count = min(max(2 * HOUR_S // epoch.sigma_s, 2), 4)
         due_s = max((t.now_s for t in tallies(store)), default=0) - overdue_s(store, epoch)
-        missed = max(due_s - epoch.newest_s, 0) // epoch.sigma_s
+        stored_us = last_stored_us(store) or 0
+        flowing = time.time() * 1e6 - stored_us < _RECENT_US
+        missed = 0 if flowing else max(due_s - epoch.newest_s, 0) // epoch.sigma_s
         self.since_s = max(epoch.newest_s + (missed - count + 1) * epoch.sigma_s, epoch.start_s)
         heard: dict[int, int] = {}
         for group, delivered in store.rows(self._windows.where(windows.c.start_s >= self.since_s)):
             heard[group] = heard.get(group, 0) | int.from_bytes(delivered, "little")
+        if len(heard) < epoch.groups and not missed:
+            heard = self._catching_up(stored_us - _RECENT_US, count) | heard
         self._places: dict[int, tuple[int, int]] = {}
         self.held_groups: set[int] = set()
         query = sa.select(groups.c.group, groups.c.size, groups.c.members)
@@ -90,6 +97,22 @@ class Silence:
                 numbers = enumerate(members_of(row).tolist())
                 self._places |= {n: (row.group, i) for i, n in numbers if missing >> i & 1}
         self.meters = sorted(self._places)
+
+    def _catching_up(self, since_us: int, count: int) -> dict[int, int]:
+        """Return the members heard in groups whose older windows are still being stored.
+
+        After an outage, or on a fast simulated clock, a group that waits out its grace is many
+        windows behind the full ones, yet it is not held.
+        """
+        query = self._windows.add_columns(windows.c.batch_us).order_by(windows.c.start_s.desc())
+        query = query.where(windows.c.start_s < self.since_s).limit(5000)
+        heard: dict[int, int] = {}
+        seen: Counter[int] = Counter()
+        for group, delivered, batch_us in self._store.rows(query):
+            seen[group] += 1
+            if batch_us >= since_us and seen[group] <= count:
+                heard[group] = heard.get(group, 0) | int.from_bytes(delivered, "little")
+        return heard
 
     def describe(self, numbers: Sequence[int]) -> list[SilentMeter]:
         """Name some of the silent meters, and look up to a week back for when each was heard."""

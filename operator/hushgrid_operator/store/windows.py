@@ -56,9 +56,13 @@ def stored_windows(store: Store) -> Iterator[tuple[Window, int]]:
 
 
 def timings_us(store: Store) -> NDArray[np.float64]:
-    """Return when each of the newest releases was received, released, arrived and was stored."""
-    query = sa.select(windows.c.received_us, windows.c.released_us, windows.c.arrived_us)
-    query = query.add_columns(_STORED_US, windows.c.energy_wh)
+    """Return when each of the newest releases was received, released, arrived and was stored.
+
+    A window that is not full waits out its grace by design, so its timing begins at its release.
+    """
+    w = windows.c
+    began_us = sa.case((w.readings < w.expected_readings, w.released_us), else_=w.received_us)
+    query = sa.select(began_us, w.released_us, w.arrived_us, _STORED_US, w.energy_wh)
     table = store.columns(query.order_by(*_NEWEST_FIRST).limit(LATENCY_SAMPLE))
     return table[:-1, np.isfinite(table[-1])]
 

@@ -180,7 +180,10 @@ def latency(store: Stored) -> HTMLResponse:
         "yaxis": {"title": {"text": "ms"}, "rangemode": "tozero"},
         "hovermode": "x unified",
     }
-    caption = "Stages that cross machines are only as right as those machines' clocks."
+    caption = (
+        "A window that is not full is timed from the end of its grace. "
+        "Stages that cross machines are only as right as those machines' clocks."
+    )
     return view(
         "Latency",
         "From a window's last needed frame to its decrypted total being stored, over the newest "
