@@ -12,6 +12,7 @@ from hushgrid.provisioning.enrolment import Candidate, enroll
 from hushgrid.provisioning.site import Site
 from hushgrid_aggregator.core import Aggregator
 from hushgrid_meter.core import Meters
+from hushgrid_meter.floor import PrivacyFloor
 from hushgrid_meter.folder import MeterFolder
 from hushgrid_meter.readings import Block
 from hushgrid_operator.core import Operator
@@ -99,6 +100,7 @@ class World:
         }  # fmt: skip
         self.settings = Settings.checked(defaults | chosen)
         self.site, self.now_s, self.end_s, self.absent = Site(path), START, end_s, set(absent)
+        self.centres = None
         self.wire, self.parties, self._keys = [], {}, itertools.count()
         with self.provisioning():
             self.site.create(
@@ -107,7 +109,7 @@ class World:
             enroll(self.site, [Candidate(f"m{n}") for n in range(1, meters + 1)])
         self.store = Store(self.site.operator.store_file, self.settings)
         self.operator = self.parties["operator"] = Party(
-            lambda: Operator(self.site.operator, self.store)
+            lambda: Operator(self.site.operator, self.store, centres=lambda: self.centres)
         )
         self.add_shards(shards)
         self.aggregator = self.parties["shard-0"]
@@ -134,6 +136,14 @@ class World:
 
         self.parties[path.name] = Party(open_core)
         return self.parties[path.name]
+
+    def add_lone_meter(self, name, share="none"):
+        with self.provisioning():
+            [member] = enroll(self.site, [Candidate(name)], standalone=True).added
+        folder = self.site.meter(member.number)
+        folder.floor_file.unlink()
+        folder.offer_floor(PrivacyFloor.of_simulated_homes(self.settings, share))
+        return self.add_meters(folder.path)
 
     def cores(self, kind):
         return [party.core for party in self.parties.values() if isinstance(party.core, kind)]

@@ -16,7 +16,6 @@ import pytest
 from hushgrid.provisioning.enrolment import Candidate, enroll, revoke
 from hushgrid_aggregator.core import Aggregator
 from hushgrid_meter.core import Meters
-from hushgrid_meter.floor import PrivacyFloor
 from hushgrid_operator.store import Store, exports
 from hushgrid_operator.store.windows import tallies
 from hushgrid_protocol.frames import Channel
@@ -162,15 +161,6 @@ def check_bills(world, names):
         assert billed[name] == sum(energy_wh(*reading) for reading in readings)
 
 
-def add_lone_meter(world, name):
-    folder = world.site.meter(
-        enroll(world.site, [Candidate(name)], standalone=True).added[0].number
-    )
-    folder.floor_file.unlink()
-    folder.offer_floor(PrivacyFloor.of_simulated_homes(world.settings, "none"))
-    return world.add_meters(folder.path)
-
-
 def change_something(world, rng, untouched):
     """Start a new epoch, sometimes with so little notice that a shard is already past it."""
     site = world.site
@@ -205,8 +195,7 @@ def test_every_reading_is_accounted_for_whatever_happens(tmp_path, seed):
     }
     with World(tmp_path, meters, end_s=END, absent=absent, **chosen) as world:
         untouched = [f"m{number}" for number in range(1, meters + 1)]
-        with world.provisioning():
-            lone = add_lone_meter(world, f"m{meters + 1}")
+        lone = world.add_lone_meter(f"m{meters + 1}")
         crash_rate, changes = rng.choice([0, 0.02, 0.1]), rng.sample(range(30), rng.randint(0, 3))
         storm = Storm(world, rng, lambda: rng.random() < crash_rate)
         storm.loss = rng.choice([0, 0.05, 0.15])
