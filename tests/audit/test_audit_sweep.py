@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
 
 from hushgrid.commands import audit as command
 from hushgrid_lab.audit import adversaries, data, sweep, trial, views
@@ -47,9 +46,7 @@ class Loudest:
 
 
 def best_case(homes, adversary):
-    bench = sweep._Bench(homes)
-    with threadpool_limits(1):
-        return bench.trial(Sweep().channel(CONTROL), "model", adversary).cells
+    return sweep._Bench(homes).trial(Sweep().channel(CONTROL), "model", adversary).cells
 
 
 def model(name):
@@ -80,10 +77,9 @@ def test_the_papers_sizes_train_and_guess(name):
     seen = Seen(power_w, np.arange(4), 1440)
     examples = Examples(seen, power_w[..., None], power_w[..., None] > 0.5)
 
-    with threadpool_limits(1):
-        adversary = replace(built_in([name], "paper")[name], steps=1)
-        guesser = adversary(examples, examples, np.random.default_rng(0))
-        guess = guesser(seen, (np.arange(4), np.zeros(4, int)))
+    adversary = replace(built_in([name], "paper")[name], steps=1)
+    guesser = adversary(examples, examples, np.random.default_rng(0))
+    guess = guesser(seen, (np.arange(4), np.zeros(4, int)))
 
     assert guess.score.shape == (4, 1) and np.isfinite(guess).all()
 

@@ -66,7 +66,8 @@ def read_recording(path: Path, zone: ZoneInfo, row_s: float) -> Recording:
     if text is None:
         raise InputError(f"{path} has no sheet with a table")
     head = _head(text)
-    clocks, columns = [], {}
+    clocks = []
+    columns: dict[str, Column] = {}
     for column in head.columns:
         name, unit = _meaning(column.name)
         if name == "time":
@@ -137,7 +138,8 @@ def _rows(
             raise head.error(f"more than {MAX_ROWS:,} rows; split it into NAME_part1.csv and so on")
         cells.check_width(frame, lines)
         values, is_text = cells.numbers(frame)
-        kept = np.isfinite(values).any(axis=0)  # Drops empty rows and repeated headers.
+        # Empty rows and repeated headers have no numbers.
+        kept = np.isfinite(values).sum(axis=0) > 0
         if is_text is not None and (faults := np.argwhere(is_text.T & kept[:, None])).size:
             row, column = faults[0]
             raise InputError(f"{head.where}, line {lines[row]}: {columns[column]} is not a number")

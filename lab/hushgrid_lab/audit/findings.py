@@ -31,7 +31,7 @@ def level_of(leaks: Iterable[str]) -> Level:
 def correlations(cells: Sequence[Cell]) -> list[Correlation]:
     """Correlate the appliances' qualities with the largest α, and σ, at which each still leaks."""
     names = [name for name in PAPER_APPLIANCES if any(cell.appliance == name for cell in cells)]
-    qualities = {
+    qualities: dict[str, list[float]] = {
         "rating": [EQUIPMENT[name].rating_w for name in names],
         "threshold": [appliance(name).threshold_w for name in names],
         "duration": [appliance(name).hours_a_day or 0 for name in names],
@@ -62,11 +62,13 @@ def verdict(
     """Put into words what was found at the user's settings."""
     points = {each.point for each in (operator, collusion, control)}
     cells = [cell for cell in cells if cell.point in points]
-    untested = sorted({cell.appliance for cell in cells} - {*control.leaks, *operator.leaks})
+    sought = {cell.appliance for cell in cells}
+    untested = sorted(sought - {*control.leaks, *operator.leaks})
 
     def finding(found: Boundary) -> str:
         level = f"level {found.level}, where {LEVEL_MEANINGS[found.level]}"
-        return f"finds {f'the {listed(found.leaks)}' if found.leaks else 'no appliance'}: {level}."
+        what = f"the {listed(found.leaks)}" if found.leaks else f"none of {len(sought)} appliances"
+        return f"finds {what}: {level}."
 
     text = [f"With {operator.label}, the operator {finding(operator)}"]
     if not control.leaks and not operator.leaks:

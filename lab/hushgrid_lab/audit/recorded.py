@@ -76,7 +76,7 @@ def recorded_data(
         )
     stretches, folds = _with_lessons(real, names, town)
     tested = real[np.concatenate([fold.test for fold in folds])]
-    known = np.isfinite(tested.appliances_w).any(axis=1).T
+    known = np.isfinite(tested.appliances_w).sum(axis=1).T > 0
     counts = {name: len(np.unique(tested.unit[k])) for name, k in zip(names, known, strict=True)}
     method = (
         f"Real homes: {', '.join(homes)}. Each is scored by an adversary that learned from other "
@@ -171,7 +171,9 @@ def _with_lessons(
         first = sum(map(len, parts))
         if len(real_rows):
             parts.append(remixed(real[real_rows], made[made_rows], remixes, rng))
-        return np.r_[real_rows, len(real) + made_rows, first : sum(map(len, parts))]
+        return np.concatenate(
+            [real_rows, len(real) + made_rows, np.arange(first, sum(map(len, parts)))]
+        )
 
     for number in range(_FOLDS):
         test = real.unit % _FOLDS == number

@@ -23,7 +23,7 @@ def _other_make(power_w: Watts, gains: tuple[float, float], rng: np.random.Gener
     contrast = rng.uniform(*_CONTRASTS, (rows, 1)).astype(np.float32)
     # Standby draw is left alone, or it would cross the threshold for "on".
     share = np.where(power_w > 25, share**contrast, share * (power_w > 10))
-    gain = np.exp(rng.uniform(*np.log(gains), (rows, 1)))
+    gain = gains[0] * (gains[1] / gains[0]) ** rng.random((rows, 1))
     other_w: Watts = (share * peak_w * gain).astype(np.float32)
     return other_w
 

@@ -14,7 +14,6 @@ from typing import TypeVar
 
 import numpy as np
 from pydantic import ValidationError
-from threadpoolctl import threadpool_limits
 
 from hushgrid_lab.audit import findings
 from hushgrid_lab.audit.adversaries import Adversary, Examples, Seen, trees
@@ -212,9 +211,7 @@ def run_audit(
             if progress:
                 progress(len(trials), steps, f"{model}: {point.label}")
             work = partial(bench.trial, channel, model, adversary)
-            # The small models gain little from threads, and spin on a busy machine.
-            with threadpool_limits(None if getattr(adversary, "size", "") == "paper" else 1):
-                trials.append(notebook.recall(Trial, work, channel, model, _identity(adversary)))
+            trials.append(notebook.recall(Trial, work, channel, model, _identity(adversary)))
         here = [cell for trial in trials[-len(models[point]) :] for cell in trial.cells]
         leaks = [n for n in data.appliances if any(c.leaks for c in here if c.appliance == n)]
         boundary[point] = Boundary(

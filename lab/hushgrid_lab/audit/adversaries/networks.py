@@ -2,6 +2,8 @@
 
 import copy
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -104,7 +106,7 @@ class _Encoding:
         series = np.stack(
             [unusual, excess, np.arcsinh(30 * excess) / 2, step, np.arcsinh(30 * step)], 2
         )
-        rows, columns = np.indices(seen.power_w.shape)
+        rows, columns = np.divmod(np.arange(step.size).reshape(step.shape), step.shape[1])
         return np.concatenate([series.clip(-12, 12), seen.clock((rows, columns))], axis=2)
 
 
@@ -164,12 +166,12 @@ class Network:
         steps = self.steps or max(int(min(shape.steps, shape.epochs * epoch)), 10 * _CHECKS)
         lessons, tests = batches(examples, shape.batch), batches(check, shape.batch)
         exam = [next(tests) for _ in range(min(8, steps))]
-        with torch.random.fork_rng():
+        with torch.random.fork_rng(), _threads(shape):
             torch.manual_seed(rng.integers(1 << 62))
             model = Model(self.kind, shape, exam[0][0].shape[2], 2 * appliances).to(device)
             _fit(model, loss, lessons, exam, steps, shape.rate)
 
-        @torch.inference_mode()  # type: ignore[untyped-decorator]
+        @_threads(shape)
         def guess(seen: Seen, windows: Windows) -> Guess:
             inputs = encoding.inputs(seen)
             height = max(_GUESS_CELLS // (shape.units * inputs.shape[1]), 1)
@@ -181,6 +183,17 @@ class Network:
             return Guess(answer[0], answer[1] * encoding.on_w)
 
         return guess
+
+
+@contextmanager
+def _threads(shape: Shape) -> Iterator[None]:
+    """Small networks gain little from threads, which spin on a busy machine."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1 if shape == SHAPES["small"] else before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _fit(model: Any, loss: Any, lessons: Any, exam: list[Any], steps: int, rate: float) -> None:
@@ -205,4 +218,4 @@ def _fit(model: Any, loss: Any, lessons: Any, exam: list[Any], steps: int, rate:
         if since_best >= _PATIENCE:
             break
     model.load_state_dict(best_weights)
-    model.eval()
+    model.eval().requires_grad_(False)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from threadpoolctl import threadpool_limits
 
 from hushgrid_lab.audit.adversaries.features import (
     excess_w,
@@ -71,11 +72,16 @@ def _boost(
 ) -> Guesser:
     lessons = _lessons(describe, examples, most, rng)
     exams = _lessons(describe, check, most // 2, rng)
-    models = [_Hurdle(lesson, exam, leaves) for lesson, exam in zip(lessons, exams, strict=True)]
+    # Models this small gain little from threads, which spin on a busy machine.
+    with threadpool_limits(1):
+        models = [
+            _Hurdle(lesson, exam, leaves) for lesson, exam in zip(lessons, exams, strict=True)
+        ]
 
     def guess(seen: Seen, windows: Windows) -> Guess:
         features = describe(seen, windows).astype(np.float64)
-        guesses = np.array([model.guess(features) for model in models], np.float32)
+        with threadpool_limits(1):
+            guesses = np.array([model.guess(features) for model in models], np.float32)
         return Guess(guesses[:, 0].T, guesses[:, 1].T)
 
     return guess

@@ -77,7 +77,7 @@ class SyntheticHomes:
         return [KINDS[kind].name for kind in Households(self._seed, self._indices).kind[:, 0]]
 
     def owns(self, appliance: str) -> Flags:
-        return Households(self._seed, self._indices).rating_w(appliance)[:, 0] != 0
+        return Households(self._seed, self._indices).rating_w(appliance)[:, 0].astype(np.bool_)
 
     def read(self, start_s: int, end_s: int, step_s: int) -> Block:
         """Read [start_s, end_s). An interval is present if it is wholly in the homes' span."""
