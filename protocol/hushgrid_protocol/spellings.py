@@ -150,6 +150,8 @@ def parse_stamp(text: str, order: DateOrder | None = None) -> Stamp:
     """Read a date, a clock time or both, or Unix time. `order` settles dates like 01/02/2024."""
     text = " ".join(clean(text).lower().split())
     try:
+        if len(text) > 64:
+            raise ValueError
         if compact := re.fullmatch(r"(20[0-3]\d[01]\d[0-3]\d) ?((?:\d\d){1,3}z?)", text):
             text = f"{compact[1]}t{compact[2]}"
         elif unix := re.fullmatch(r"(\d{9,10}?)(?:\d{3}){0,3}(?:\.\d*)?", text):
@@ -181,8 +183,7 @@ def date_orders(texts: Collection[str], *, whole_days: bool = False) -> list[Dat
     if not unclear:
         return []
     dotted = re.search(r"\d\.\d\d?\.\d", unclear[0])
-    dashed = re.match(r"\s*\d\d-\d\d-\d\d\b", unclear[0])
-    orders = DATE_ORDERS[: 1 if dotted else 3 if dashed else 2]
+    orders = DATE_ORDERS[::2] if dotted else DATE_ORDERS
     near_s = DAY_S if whole_days else 6 * HOUR_S
 
     def faults(order: DateOrder) -> tuple[int, int]:
@@ -190,7 +191,9 @@ def date_orders(texts: Collection[str], *, whole_days: bool = False) -> list[Dat
         return -len(times), sum(b - a > near_s for a, b in pairwise(sorted(times)))
 
     scores = {order: faults(order) for order in orders}
-    return [order for order in orders if scores[order] == min(scores.values())]
+    best = [order for order in orders if scores[order] == min(scores.values())]
+    # A two-digit year seldom comes first, except with dashes, so there it needs evidence.
+    return best if "-" in unclear[0] else [order for order in best if order != "ymd"] or best
 
 
 def only_order(orders: list[DateOrder], texts: Iterable[str]) -> DateOrder | None:

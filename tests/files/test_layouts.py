@@ -1,4 +1,5 @@
 """Invented files in layouts that no declared layout matches. Each reads exactly or is refused."""
+# ruff: noqa: E501
 
 import re
 from dataclasses import dataclass
@@ -95,6 +96,9 @@ IMPORT_ONLY = {
     "long title": ("Kunde;Muster\nVon;20.01.2024\nBis;23.01.2024\nEinheit;kWh\n\nZeit;Wert", "{s:%d.%m.%Y %H:%M};{i}"),
     "prices": ("Start,Consumption (kWh),Unit rate (p/kWh),Estimated Cost Inc. Tax (p)", ISO + ",{i},24.5,3.1"),
     "status": ("Mittauspisteen tunnus;Alkuaika;Kulutus kWh;Laatu", "643007572000012345;{u:%Y-%m-%dT%H:%M:%SZ};{i};OK"),
+    "two-digit year first": ("time,Import (K Wh)", "{s:%y/%m/%d %H:%M},{i}"),
+    "header on two lines": ('Time,"Usage\n(kWh)"', ISO + ",{i}"),
+    "a rate's name": ("time,type,kwh", ISO + ",Flat rate,{i}"),
     "unknown numbers": ("ICP,Reading start,kWh,Sequence,Multiplier", "0000123TRA1B," + ISO + ",{i},{n},1"),
 }  # fmt: skip
 BOTH_WAYS = {
@@ -104,6 +108,8 @@ BOTH_WAYS = {
     "inverter": ("Time,Production (kWh),Consumption (kWh),Import (kWh),Export (kWh)", ISO + ",2.5,3.5,{i},{x}"),
     "german": ("Von;Bezug (kWh);Einspeisung (kWh);Blindenergie (kvarh)", "{s:%d.%m.%Y %H:%M};{i};{x};0.2"),
     "obis profile": ("Zeit;1-1:1.29.0 (kWh);1-1:2.29.0 (kWh)", "{s:%d.%m.%Y %H:%M};{i};{x}"),
+    "grid": ("time,Grid consumption kWh,Grid feed-in kWh,Battery charge kWh", ISO + ",{i},{x},0.4"),
+    "meters as labels": ("time,meter,kwh", ISO + ",Import,{i}\n" + ISO + ",Export,{x}"),
     "a plus": ("Time,A+ [kWh],A- [kWh],R+ [kvarh]", ISO + ",{i},{x},0.1"),
     "labels": (
         "ESIID,USAGE_DATE,REVISION_DATE,USAGE_START_TIME,USAGE_KWH,ESTIMATED_ACTUAL,CONSUMPTION_SURPLUSGENERATION",
@@ -209,6 +215,8 @@ UNCLEAR = {
         {"import_columns": ("Import total",)},
     ),
     "two times": ("seen,taken,other,kwh", ISO + ",{e:%Y-%m-%d %H:%M},x,{i}", "--time-column", {"time_columns": ("seen",)}),
+    "rating in the title": ("Solar array 5 kW\ntime,usage", ISO + ",{i}", "--unit", {"unit": "kWh"}),
+    "unknown word": ("time,Bezug kWh,Lieferung kWh", ISO + ",{i},{x}", "--export-column", {"import_columns": ("2",)}),
     "buildings": ("time,B1 kWh,B2 kWh", ISO + ",{i},{x}", "--wide", {"wide": True, "meters": 1}),
     "utc stamps": ("time,kwh", "{u:%Y-%m-%d %H:%M},{i}", "--stamp-zone", {"stamp_zone": "UTC"}),
 }  # fmt: skip

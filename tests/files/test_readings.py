@@ -71,10 +71,15 @@ def test_first_homes_and_first_local_days(read):
 
 
 def test_homes_may_be_years_apart_and_differ_in_step(read):
-    homes = read(plain([("a", 0, 1), ("a", 1, 1), ("b", 100_000, 3), ("b", 100_002, 4)]))
+    rows = [("a", i, 1) for i in range(24)] + [("b", 100_000 + 2 * i, i) for i in range(24)]
+    homes, start_s = read(plain(rows)), START_S + 100_002 * 1800
     assert homes.step_s == 3600
-    start_s = START_S + 100_000 * 1800
-    assert homes.read(start_s, start_s + 7200, 3600).import_wh.tolist() == [[0, 0], [3000, 4000]]
+    assert homes.read(start_s, start_s + 7200, 3600).import_wh.tolist() == [[0, 0], [1000, 2000]]
+
+
+def test_a_home_with_few_rows_takes_the_step_of_the_others(read, whole):
+    homes = read(plain([("a", 0, 1), ("a", 1, 1), ("b", 0, 1), ("b", 2, 1), ("c", 1, 1)]))
+    assert whole(homes).present.tolist() == [[1, 1, 0], [1, 0, 1], [0, 1, 0]]
 
 
 def test_a_long_day_has_fifty_half_hours(read, whole):
@@ -147,6 +152,7 @@ def test_register_faults_in_a_file(read, whole, rows, total_wh):
     [
         ("", "is empty"),
         (HEADER, "no rows"),
+        (plain([("7", 0, ""), ("7", 0, "")]), "no interval has a reading"),
         (HEADER + "a,2024-01-01 00:00,1\na,2024-01-01 00:30,1", "--timezone"),
         (HEADER + "a,01/02/2024 00:00Z,1\na,01/02/2024 00:30Z,1", "--date-order"),
         ("date,kwh\n2024-01-01T00:00Z,300\n2024-02-01T00:00Z,280", "more than a day apart"),
@@ -164,7 +170,7 @@ def test_register_faults_in_a_file(read, whole, rows, total_wh):
         (plain([("é", 0, 1)]).encode("latin-1"), "not UTF-8"),
         (plain([("a", 0, 1)]).encode("utf-16"), "not UTF-8"),
         (gzip.compress(plain([("a", 0, 1)]).encode())[:-9], "damaged gzip"),
-        ("home," + ",".join(format_time(START_S + i * 60) for i in range(20)) + "\na" + ",1" * 20, "transpose"),
+        ("home" + ",2024-01-01 00:00" * 20 + "\na" + ",1" * 20, "transpose"),
     ],
 )  # fmt: skip
 def test_unusable_file_is_refused_with_the_cause(read, text, cause):

@@ -19,7 +19,7 @@ def test_every_export_gives_its_known_answers(real_data, whole):
         assert summary["missing_intervals"] == expected.get("missing_intervals", 0), name
         for side in ("import", "export"):
             total_wh = pytest.approx(expected[f"total_{side}_wh"] or 0, abs=1)
-            assert summary[f"total_{side}_wh"] == total_wh, name
+            assert (summary[f"total_{side}_wh"] or 0) == total_wh, name
             if homes.meters:
                 assert getattr(whole(homes), f"{side}_wh").sum() == total_wh, name
 

@@ -9,7 +9,7 @@ import typer
 from hushgrid.command import print_json
 from hushgrid.homes import HomeOptions
 from hushgrid.options import Json
-from hushgrid_protocol.units import MINUTE_S, format_duration, format_time, round_up
+from hushgrid_protocol.units import MINUTE_S, format_duration, format_time
 
 if TYPE_CHECKING:
     from hushgrid_meter.sources.files.store import FileHomes
@@ -52,15 +52,16 @@ def _plain(number: float) -> float:
 
 def summarise(homes: "FileHomes") -> dict[str, Any]:
     from hushgrid_meter.sources.files.intervals import MJ_PER_WH
+    from hushgrid_protocol.settings import default_interval_s
 
     minutes = sorted(_plain(length_s / MINUTE_S) for length_s, _ in homes.lengths_s.most_common(8))
-    notes = []
+    notes = [] if homes.meters else ["no interval has a reading (a register needs two samples)"]
     if homes.meters and not homes.on_grid:
         step = format_duration(homes.step_s)
         notes.append(
             f"readings do not lie on a UTC grid, so each is spread evenly over {step} steps"
         )
-    usual_s = round_up(15 * MINUTE_S, homes.step_s)
+    usual_s = default_interval_s(homes.step_s)
     if left_out_wh := homes.left_out_wh(usual_s):
         notes.append(
             f"at a step of {format_duration(usual_s)}, {left_out_wh:,} Wh falls in intervals that "
@@ -72,8 +73,8 @@ def summarise(homes: "FileHomes") -> dict[str, Any]:
         "interval_minutes": minutes if len(minutes) > 1 else next(iter(minutes), None),
         "first_start_utc": format_time(int(homes.spans_s.min())) if homes.meters else None,
         "last_start_utc": format_time(homes.last_start_s) if homes.meters else None,
-        "total_import_wh": _plain(homes.import_mj / MJ_PER_WH),
-        "total_export_wh": _plain(homes.export_mj / MJ_PER_WH),
+        "total_import_wh": _plain(homes.import_mj / MJ_PER_WH) if homes.meters else None,
+        "total_export_wh": _plain(homes.export_mj / MJ_PER_WH) if homes.meters else None,
         **counts,
         "notes": notes,
         "files": [asdict(file) for file in homes.files],

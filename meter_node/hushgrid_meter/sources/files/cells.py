@@ -16,7 +16,8 @@ from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.spellings import decimal_mark, parse_number
 from hushgrid_protocol.tables import decode
 
-_In, _Out = TypeVar("_In"), TypeVar("_Out")
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 _MARKS = {"point": ".", "comma": ",", None: None}
 
 

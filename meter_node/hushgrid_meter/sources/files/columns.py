@@ -9,7 +9,13 @@ from hushgrid_meter.sources.files import vocabulary
 from hushgrid_meter.sources.files.header import Column, Head, listed
 from hushgrid_meter.sources.files.layouts import Layout
 from hushgrid_meter.sources.files.time_columns import TimeColumns
-from hushgrid_meter.sources.files.vocabulary import Flow, flow_of, is_other_quantity, unit_of
+from hushgrid_meter.sources.files.vocabulary import (
+    Flow,
+    flow_of,
+    is_other_quantity,
+    is_side_column,
+    unit_of,
+)
 from hushgrid_protocol.spellings import name_key, words
 
 CHOOSE = "choose with --import-column and --export-column"
@@ -34,6 +40,7 @@ class Roles:
 def find_roles(head: Head, times: TimeColumns, layout: Layout) -> Roles:
     taken = {*times.columns, *times.slots}
     free = [column for column in head.columns if column not in taken]
+    meter: Column | None
     if layout.meter_column:
         meter = head.column(layout.meter_column, "--meter-column")
     else:
@@ -69,30 +76,29 @@ def _names_homes(column: Column) -> bool:
     counting = name_key(column.name) == "id" and len(set(cells)) == len(cells) > 1
     counting = counting and all(cell.isdecimal() for cell in cells)
     measured = column.kind == "number" and any(re.fullmatch(r"-?\d+[.,]\d*[1-9]", c) for c in cells)
-    return not counting and not measured
+    return not (counting or measured or _plain_flows(column))
 
 
 def _is_label(column: Column) -> bool:
+    """Say whether a column gives each row's direction, unit or quantity."""
     if not column.cells or vocabulary.STATUS(column.name) or unit_of(column.name):
         return False
     if vocabulary.meter_rank(column.name) is not None or vocabulary.SERIAL(column.name):
-        return False
-    named = vocabulary.LABEL(column.name)
-    if re.search(r"\b[12]\.8\.\d", column.cells[0]):
-        return True
-    if re.search("direction|flow|richt|channel", name_key(column.name)) and column.kind == "number":
-        return len(set(column.cells)) < 10 and all(cell.isdecimal() for cell in column.cells)
+        return _plain_flows(column)
     texts = list(dict.fromkeys(column.cells))[:20]
-    telling = [bool(flow_of(text) or unit_of(text) or is_other_quantity(text)) for text in texts]
-    if re.search("direction|richt", name_key(column.name)):
+    if re.search(r"\b[12]\.(8|29)\.\d\b", texts[0]) and column.kind != "date":
         return True
-    return column.kind == "text" and (any(telling) if named else _plain_flows(texts))
+    if vocabulary.DIRECTION(column.name) or name_key(column.name) == "channel":
+        return column.kind != "number" or (len(texts) < 10 and all(map(str.isdecimal, texts)))
+    if column.kind == "text" and vocabulary.LABEL(column.name):
+        return any(flow_of(text) or unit_of(text) or is_other_quantity(text) for text in texts)
+    return _plain_flows(column)
 
 
-def _plain_flows(texts: list[str]) -> bool:
-    return all(
+def _plain_flows(column: Column) -> bool:
+    return column.kind == "text" and all(
         flow_of(text) and len(words(text).split()) <= 3 and not re.search(r"\d", text)
-        for text in texts
+        for text in set(column.cells)
     )
 
 
@@ -115,7 +121,7 @@ def _values(head: Head, numeric: list[Column], meter: Column | None, layout: Lay
     if not layout.wide:
         counts = (vocabulary.DURATION, vocabulary.ZONE, vocabulary.SERIAL)
         numeric = [c for c in numeric if unit_of(c.name) or not any(is_(c.name) for is_ in counts)]
-        numeric = [c for c in numeric if not is_other_quantity(c.name) and not _numbers_rows(c)]
+        numeric = [c for c in numeric if not (is_side_column(c.name) or _numbers_rows(c))]
     if not numeric:
         raise head.error(f"no column holds electricity among {listed(head.columns)}; {CHOOSE}")
     if layout.wide or (not meter and _are_homes(numeric)):
@@ -141,8 +147,15 @@ def _values(head: Head, numeric: list[Column], meter: Column | None, layout: Lay
     else:
         exports = []
     imports = by_flow["import"] or by_flow["use"] + by_flow[None]
-    if by_flow["net"] and not (exports and imports):
-        imports, exports = by_flow["net"], []
+    unknown = [column for column in by_flow[None] if unit_of(column.name)]
+    if (unknown and by_flow["import"] and not exports) or (
+        by_flow["net"] and exports and not imports
+    ):
+        raise head.error(
+            f"it is not clear what {listed(unknown + by_flow['net'])} counts; {CHOOSE}"
+        )
+    if by_flow["net"] and not exports:
+        imports = by_flow["net"]
     return _parts(head, imports, export=False) + _parts(head, exports, export=True)
 
 

@@ -220,9 +220,9 @@ def read_green_button(text: Text, spool: Spool) -> Reading:
         if kind is None:
             raise InputError(f"{text.where}: an IntervalBlock is not linked to a ReadingType")
         if kind.fields.get("uom") == "72" and kind.fields.get("commodity", "1") in "012":
-            point = re.search(r"UsagePoint/([^/]+)", block.address)
+            point = block.address.partition("UsagePoint/")[2].partition("/")[0]
             flow = kind.fields.get("flowDirection", "1")
-            streams.setdefault((point[1] if point else "", id(kind), flow), []).append(block)
+            streams.setdefault((point, id(kind), flow), []).append(block)
     if not streams:
         raise InputError(f"{text.where} is XML, but has no Green Button readings in Wh")
     kinds = {id(kind): kind.fields for kind in types.values()}

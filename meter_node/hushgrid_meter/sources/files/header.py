@@ -160,7 +160,7 @@ def _header(rows: list[tuple[int, list[str]]], first: int) -> tuple[list[str], l
         at -= 1
     if at < 0:
         return [], [], 0
-    line, names = rows[at]
+    names, above = rows[at][1], rows[at + 1][0] - 1
     if at > 0 and _is_units_row(names) and sum(map(bool, rows[at - 1][1])) > 1:
         at -= 1
         pairs = zip_longest(rows[at][1], names, fillvalue="")
@@ -168,7 +168,7 @@ def _header(rows: list[tuple[int, list[str]]], first: int) -> tuple[list[str], l
             f"{name} {unit}".strip() if vocabulary.unit_of(unit) or not name else name
             for name, unit in pairs
         ]
-    return names, [cell for _, cells in rows[:at] for cell in cells if cell], line
+    return names, [cell for _, cells in rows[:at] for cell in cells if cell], above
 
 
 def _is_broken_row(cells: list[str], data: list[str]) -> bool:

@@ -82,6 +82,8 @@ class Settler:
             return records
         repeated = np.append(same, False) | np.append(False, same)
         keep = ~(repeated & np.isnan(records.value))
+        if not keep.any():
+            return records.take(keep)
         records, key = records.take(keep), key[keep]
         same = key[1:] == key[:-1]
         differs = ~np.isclose(records.value[1:], records.value[:-1], rtol=1e-12, atol=1e-3)
@@ -114,8 +116,9 @@ class Settler:
             step_s = max(s for s in (60, 300, 900, 1800, 3600) if s <= max(usual_s, MINUTE_S))
             steps_s[meter] = min(step_s, steps_s.get(meter, step_s))
         for one in series:
-            step_s = self._layout.step_s or steps_s[self._spool.meter_of[one.channel[0]]]
-            if (longest := np.diff(one.time_s).argmax() + 1) and (
+            step_s = steps_s[self._spool.meter_of[one.channel[0]]]
+            longest = np.diff(one.time_s).argmax() + 1
+            if (
                 one.time_s[longest] - one.time_s[longest - 1] > 400 * DAY_S
                 or (one.time_s[-1] - one.time_s[0]) // step_s > MAX_HOME_READINGS
             ):
@@ -141,29 +144,10 @@ class Settler:
         """Give every record a length, and make its time the start."""
         firsts = run_starts(records.channel)
         stops = np.append(firsts[1:], records.channel.size)
-        stamps_end = self._stamps_end[records.channel[firsts]]
         length_s = records.length_s
         if not length_s.all():
-            gaps_s = np.empty(length_s.size, np.uint32)
-            np.subtract(records.time_s[1:], records.time_s[:-1], out=gaps_s[:-1])
-            gaps_s[stops - 1] = np.where(stops - firsts > 1, gaps_s[np.maximum(stops - 2, 0)], 0)
-            if step_s := self._layout.step_s:
-                # A power holds until the next sample at most; an energy has to fit.
-                held = self._power[records.channel] & ~self._stamps_end[records.channel]
-                held[stops - 1] = False
-                gaps_s = np.where(held, np.minimum(gaps_s, step_s), step_s)
-            else:
-                uneven = np.minimum.reduceat(gaps_s, firsts) != np.maximum.reduceat(gaps_s, firsts)
-                for first, stop, end in zip(
-                    *(a[uneven] for a in (firsts, stops, stamps_end)), strict=True
-                ):
-                    inner = lengths_s(gaps_s[first : stop - 1].astype(np.int64))
-                    gaps_s[first:stop] = (
-                        np.append(inner[0], inner) if end else np.append(inner, inner[-1])
-                    )
-                if not gaps_s.all() and gaps_s.any():  # A lone row follows the other homes.
-                    gaps_s[gaps_s == 0] = np.quantile(gaps_s[gaps_s > 0], 0.5, method="lower")
-            length_s = np.where(length_s, length_s, gaps_s) if length_s.any() else gaps_s
+            found_s = self._inferred_s(records, firsts, stops)
+            length_s = np.where(length_s, length_s, found_s) if length_s.any() else found_s
             if length_s.min() == 0 or length_s.max() > DAY_S + HOUR_S:
                 raise self._error(
                     records.line[((length_s == 0) | (length_s > DAY_S + HOUR_S)).argmax()],
@@ -171,9 +155,35 @@ class Settler:
                     "is unknown; if it is a day or less, pass --row-step",
                 )
         length_s, start_s = length_s.astype(np.uint32, copy=False), records.time_s
-        if stamps_end.any():
+        if (stamps_end := self._stamps_end[records.channel[firsts]]).any():
             start_s = start_s - length_s * np.repeat(stamps_end, stops - firsts)
         return records._replace(time_s=start_s, length_s=length_s)
+
+    def _inferred_s(self, records: Records, firsts: Array, stops: Array) -> Array:
+        gaps_s = np.empty(records.time_s.size, np.uint32)
+        np.subtract(records.time_s[1:], records.time_s[:-1], out=gaps_s[:-1])
+        gaps_s[stops - 1] = np.where(stops - firsts > 1, gaps_s[np.maximum(stops - 2, 0)], 0)
+        if step_s := self._layout.step_s:
+            # A power holds until the next sample at most; an energy has to fit.
+            held = self._power[records.channel] & ~self._stamps_end[records.channel]
+            held[stops - 1] = False
+            return np.where(held, np.minimum(gaps_s, step_s), step_s)
+        uneven = np.minimum.reduceat(gaps_s, firsts) != np.maximum.reduceat(gaps_s, firsts)
+        short = stops - firsts < _SETTLED_RUN
+        usual_s = 0
+        if short.any() and gaps_s.any():  # A few rows show no rhythm, so they follow the others.
+            usual_s = np.quantile(gaps_s[gaps_s > 0], 0.25, method="lower")
+        for first, stop in zip(firsts[uneven | short], stops[uneven | short], strict=True):
+            own_s = gaps_s[first:stop]
+            if own_s.size < _SETTLED_RUN and not (usual_s and (own_s % usual_s).any()):
+                own_s[:] = usual_s
+            elif self._stamps_end[records.channel[first]]:
+                own_s[1:] = lengths_s(own_s[:-1].astype(np.int64))
+                own_s[0] = own_s[1]
+            else:
+                own_s[:-1] = lengths_s(own_s[:-1].astype(np.int64))
+                own_s[-1] = own_s[-2]
+        return gaps_s
 
     def _merged(self, records: Records) -> Pieces:
         firsts = run_starts(records.channel)

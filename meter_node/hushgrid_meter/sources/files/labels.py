@@ -16,15 +16,11 @@ class Labels:
         self._head, self._roles, self._layout, self._stem = head, roles, layout, stem
         self._known: dict[tuple[Value, tuple[str, ...], str], tuple[bool, str, str] | None] = {}
         self._registers: dict[bool, dict[str, str]] = defaultdict(dict)
-        self._told = {
-            name_key(name): False
-            for name in layout.import_columns
-            if not head.find(name) or name.isdecimal()
-        }
-        self._told |= {
-            name_key(name): True
-            for name in layout.export_columns
-            if not head.find(name) or name.isdecimal()
+        self._told = {  # The row labels among the names given.
+            name_key(name): bool(export)
+            for export, names in enumerate((layout.import_columns, layout.export_columns))
+            for name in names
+            if name.isdecimal() or not head.find(name)
         }
         self.units: dict[str, str] = {}  # Each unit met, and what stated it.
         self.skipped: dict[str, None] = {}
@@ -62,7 +58,7 @@ class Labels:
         if flow is None and not self._layout.one_label:
             for column, text in zip(self._roles.labels, labels, strict=True):
                 varies = len(set(map(name_key, column.cells))) > 1 or text not in column.cells
-                directed = re.search("direction|flow|richt", name_key(column.name))
+                directed = vocabulary.DIRECTION(column.name)
                 plain = unit_of(text) or vocabulary.PART(text) or vocabulary.ENERGY(text)
                 if (varies or directed) and not plain:
                     raise self._head.error(
@@ -89,11 +85,9 @@ class Labels:
             raise self._head.error(f"rows labelled {names} may count the same energy; {CHOOSE}")
 
     def _unit(self, name: str, labels: tuple[str, ...]) -> str:
-        titled = {
-            unit
-            for title in self._head.titles
-            if not is_other_quantity(title) and (unit := unit_of(title))
-        }
+        # In a title, a unit after a number is a rating or a total.
+        titles = [t for t in self._head.titles if not re.search(r"(?i)\d\s*[km]?w", t)]
+        titled = {unit for t in titles if not vocabulary.is_side_column(t) and (unit := unit_of(t))}
         named = re.search(r"(?i)(?:^|[_ -])(k?wh?)$", self._stem)
         candidates = (
             (self._layout.unit and unit_of(self._layout.unit.upper()), "--unit"),

@@ -18,7 +18,7 @@ from hushgrid_meter.sources.files.store import FileHomes, Reading
 from hushgrid_meter.sources.files.table import TableReader
 from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.periods import local_date, midnight_s
-from hushgrid_protocol.units import find_zone
+from hushgrid_protocol.units import DAY_S, find_zone
 
 _log = logging.getLogger(__name__)
 
@@ -39,6 +39,8 @@ def read_files(
     """
     paths = [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
     zone, layout = find_zone(timezone) if timezone else None, layout or Layout()
+    if layout.step_s and layout.step_s > DAY_S:
+        raise InputError("--row-step is longer than a day, which is the longest reading")
     spool, homes = Spool(meters), FileHomes()
     for path in paths:
         homes.files += _read_file(path, spool, zone, layout)

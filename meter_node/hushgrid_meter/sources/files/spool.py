@@ -5,7 +5,7 @@ import tempfile
 import weakref
 from bisect import bisect_left
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -76,8 +76,8 @@ class Records(NamedTuple):
     value: Array
     line: Array
 
-    def take(self, which: Any) -> Self:
-        return self._make(column[which] for column in self)
+    def take(self, which: Any) -> "Records":
+        return Records(*(column[which] for column in self))
 
 
 _TYPES = (np.int32, np.uint32, np.int32, np.float64, np.uint32)
@@ -125,24 +125,30 @@ class Spool:
 
     def add(self, *columns: ArrayLike) -> None:
         """Take the columns of `Records`, with the current file's own line numbers."""
-        records = Records(*np.broadcast_arrays(*columns))
+        self.write(*self.sort(Records(*np.broadcast_arrays(*columns))))
+
+    def sort(self, records: Records) -> tuple[Records, Array]:
+        """Check records, and return them by home, with their homes. Any thread may do this."""
         if records.channel.size and records.channel.min() < 0:
             records = records.take(records.channel >= 0)
-        if not records.channel.size:
-            return
-        self._check(records)
+        if records.channel.size:
+            self._check(records)
         records = records._replace(line=records.line + self._first_lines[-1])
-        self._last_line = max(self._last_line, int(records.line.max()))
+        records = Records(*map(np.ascontiguousarray, records, _TYPES))
         meter = self._meter_of.take(records.channel)
-        order = None
-        if (meter[1:] < meter[:-1]).any():
-            small = len(self.meters) <= 1 << 16  # numpy sorts 16-bit keys by radix.
-            order = np.argsort(meter.astype(np.uint16) if small else meter, kind="stable")
-            meter = meter.take(order)
-        for scratch, column, kind in zip(self._columns, records, _TYPES, strict=True):
-            if scratch is not self._columns[2] or column.any():
-                column = np.ascontiguousarray(column, kind)
-                scratch.write(self._size, column if order is None else column.take(order))
+        if (meter[1:] >= meter[:-1]).all():
+            return records, meter
+        small = meter.max() < 1 << 16  # numpy sorts 16-bit keys by radix.
+        order = np.argsort(meter.astype(np.uint16) if small else meter, kind="stable")
+        return Records(*(column.take(order) for column in records)), meter.take(order)
+
+    def write(self, records: Records, meter: Array) -> None:
+        if not meter.size:
+            return
+        self._last_line = max(self._last_line, int(records.line.max()))
+        for scratch, column in zip(self._columns, records, strict=True):
+            if column is not records.length_s or column.any():
+                scratch.write(self._size, column)
         firsts = run_starts(meter)
         self._counts[meter[firsts]] += np.diff(firsts, append=meter.size)
         self._runs.append((self._size, self._size + meter.size))

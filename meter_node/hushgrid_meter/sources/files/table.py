@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 from hushgrid_meter.sources.files import trends, vocabulary
-from hushgrid_meter.sources.files.cells import Cells, Chunk
+from hushgrid_meter.sources.files.cells import Cells, Chunk, ahead
 from hushgrid_meter.sources.files.columns import find_roles
 from hushgrid_meter.sources.files.containers import Text
 from hushgrid_meter.sources.files.header import listed, read_head
 from hushgrid_meter.sources.files.labels import Labels
 from hushgrid_meter.sources.files.layouts import Layout, combined, known_layout
 from hushgrid_meter.sources.files.lookup import JOINT, Lookup, each, joined
-from hushgrid_meter.sources.files.spool import Array, Channel, Kind, Spool
+from hushgrid_meter.sources.files.spool import Array, Channel, Kind, Records, Spool
 from hushgrid_meter.sources.files.store import Reading
 from hushgrid_meter.sources.files.time_columns import TimeColumns, find_times
 from hushgrid_meter.sources.files.times import (
@@ -64,8 +64,9 @@ class TableReader:
                 frames = chain(first[:1], islice(self._cells.chunks(), 1, None))
                 self._times.settle_order(self._stamp_texts(chunk.frame) for chunk in frames)
             self._study(first[0].frame, more_follows=len(first) > 1)
-        for chunk in chain(first, chunks):
-            self._add(chunk)
+        batches = filter(None, map(self._records, chain(first, chunks)))
+        for records, meter in ahead(self._spool.sort, batches):
+            self._spool.write(records, meter)
         return self._conclusions()
 
     def _error(self, line: int, cause: str) -> InputError:
@@ -142,13 +143,13 @@ class TableReader:
             scales.append(scale)
         return [*channels, *scales]
 
-    def _add(self, chunk: Chunk) -> None:
+    def _records(self, chunk: Chunk) -> Records | None:
         frame = chunk.frame
         lines = np.arange(chunk.first_line, chunk.first_line + frame.height, dtype=np.uint32)
         values, is_text = self._cells.numbers(frame)
         if first_s := self._layout.first_stamp_s:
             codes, table = np.arange(frame.height), np.zeros((6, frame.height), np.int64)
-            table[LENGTH] = self._layout.step_s
+            table[LENGTH] = self._layout.step_s or 0
             table[TIME] = first_s + (lines - self._head.lines_above - 1) * table[LENGTH]
         else:
             codes = self._stamps.codes(self._stamp_texts(frame))
@@ -161,7 +162,7 @@ class TableReader:
             codes, lines, values = codes[kept], lines[kept], values[:, kept]
             is_text, indices = None if is_text is None else is_text[:, kept], [*indices, _SECTION]
         if not frame.height:
-            return
+            return None
         self._cells.check_width(frame, lines)
         keys, count = self._channels.codes(joined(frame, indices)), len(self._roles.values)
         found = self._channels.table
@@ -183,7 +184,7 @@ class TableReader:
             table, width = self._times.resolve_slots(table[:, codes]), len(self._plan.slots)
             codes, values = np.arange(table.shape[1]), values.T.reshape(1, -1)
             channel, lines = np.repeat(channel, width, axis=1), np.repeat(lines, width)
-        self._spool_rows(table, codes, channel, values, lines)
+        return self._timed(table, codes, channel, values, lines)
 
     def _without_stamps(
         self, frame: pl.DataFrame, rows: Array, values: Array, is_text: Array | None, lines: Array
@@ -201,19 +202,20 @@ class TableReader:
                 )
             self._notes["rows of totals or repeated headers are skipped"] = None
         sections = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
-        if is_text is not None:
-            at = np.flatnonzero(rows & is_text[0])
-            names = frame[str(self._values[0].index)].gather(at)
-            directed = np.array([bool(vocabulary.flow_of(name)) for name in names], np.bool_)
-            if len(self._values) == 1:
-                sections.scatter(at[directed], names.filter(directed))
+        for place, row in np.argwhere(rows & is_text).tolist() if is_text is not None else ():
+            name, column = clean(frame[str(self._values[place].index)][row]), self._values[place]
+            if vocabulary.flow_of(name) or vocabulary.unit_of(name):
+                if len(self._values) == 1:
+                    sections[row] = name
+                elif not name_key(column.name).endswith(name_key(name)):
+                    raise self._error(lines[row], "the columns change here; split the file in two")
         sections = sections.forward_fill().fill_null(self._section)
         self._section = sections[-1]
         return frame.with_columns(sections.alias(str(_SECTION)))
 
-    def _spool_rows(
+    def _timed(
         self, table: Array, codes: Array, channel: Array, values: Array, lines: Array
-    ) -> None:
+    ) -> Records:
         time_s = table[TIME].take(codes)
         length_s = (
             table[LENGTH].take(codes) if table[LENGTH].any() else np.zeros(codes.size, np.int32)
@@ -241,7 +243,7 @@ class TableReader:
         time_s, length_s, lines = (
             np.tile(a, width) if width > 1 else a for a in (time_s, length_s, lines)
         )
-        self._spool.add(channel.ravel(), time_s, length_s, values.ravel(), lines)
+        return Records(channel.ravel(), time_s, length_s, values.ravel(), lines)
 
     def _conclusions(self) -> Reading:
         plan, roles, layout, labels = self._plan, self._roles, self._layout, self._labels
@@ -280,6 +282,9 @@ class TableReader:
                 conclusions[side] = ", ".join(
                     repr(name) for name, way in sides.items() if way == export
                 )
+        used = {*plan.columns, *self._keys, *self._values}
+        unused = [c for c in self._head.columns if c not in used and c.kind == "number"]
+        conclusions["not used"] = listed(unused)
         notes = [*self._notes, *filter(None, [layout.caveat])]
         notes += [f"skipped rows labelled {label!r}" for label in islice(labels.skipped, 10)]
         shape = "a row for each day" if plan.slots else "wide table" if wide else "long table"

@@ -15,7 +15,7 @@ from hushgrid_meter.sources.files.lookup import JOINT, Lookup, each
 from hushgrid_meter.sources.files.spool import MAX_TIME_S, Array
 from hushgrid_meter.sources.files.time_columns import TimeColumns
 from hushgrid_protocol import spellings
-from hushgrid_protocol.spellings import DateOrder, clean, instants_s, try_stamp
+from hushgrid_protocol.spellings import instants_s, try_stamp
 from hushgrid_protocol.units import DAY_S, HOUR_S, MINUTE_S, find_zone
 
 NONE = -(2**40)  # A part that the cell does not have.
@@ -59,8 +59,11 @@ class Times:
     def settle_order(self, chunks: Iterable[pl.Series]) -> None:
         """Find whether days or months come first, reading on until a date shows it."""
         seen: dict[str, None] = {}
+        stamps: set[str] = set()
         for texts in chunks:
-            cells = texts.unique(maintain_order=True).str.split(JOINT).explode()
+            distinct = texts.unique(maintain_order=True)
+            stamps.update(distinct.head(5000))
+            cells = distinct.str.split(JOINT).explode()
             pattern = r"(?:^|[^\d\-/.])(\d\d?[-/. ]\d\d?[-/. ]\d\d(?:\d\d)?)(?:[^\d:]|$)"
             dates = cells.str.extract(pattern).drop_nulls().unique(maintain_order=True)
             seen.update(dict.fromkeys(dates.head(5000)))
@@ -70,26 +73,16 @@ class Times:
             }
             if len(set(readable.values())) > 1 or not any(readable.values()):
                 break
-        columns = self.columns
-        whole_days = bool(columns.slots or columns.ordinal) or any(
-            len(set(column.cells)) > 2 and (column.kind == "clock" or self._varies(column))
-            for column in columns.columns
-        )
+        # Where stamps fill their days, the next date should be the next day.
+        whole_days = bool(self.columns.slots) or len(stamps) >= 12 * len(seen)
         try:
             orders = spellings.date_orders(seen, whole_days=whole_days)
             self.order = spellings.only_order(orders, seen)
         except ValueError as error:
             raise self._head.error(f"{error}; pass --date-order dmy or mdy (or ymd)") from None
 
-    @staticmethod
-    def _varies(column: Column) -> bool:
-        """Say whether the stamps run through most of a day, so that the next day should follow."""
-        clocks = [s.clock_s or 0 for cell in column.cells[:300] if (s := try_stamp(cell[:16]))]
-        return len(set(clocks)) >= 12 or len(column.cells) >= 300
-
     def _parse(self, text: str) -> tuple[int, int, int]:
-        order: DateOrder | None = self.order
-        stamp = try_stamp(clean(text).strip('"'), [order])
+        stamp = try_stamp(text, [self.order])
         day, clock_s, offset_s = (NONE if part is None else part for part in stamp or (None,) * 3)
         return day, clock_s, offset_s
 

@@ -19,6 +19,7 @@ class Words:
         self._pattern = re.compile(rf"\b(?:{choices.replace('~', '[a-z0-9]*')})\b")
 
     def __call__(self, name: str) -> bool:
+        name = name[:200]
         apart = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-zA-Z])", " ", name)  # As in readingEnd.
         return any(self._pattern.search(words(spelling)) for spelling in {name, apart})
 
@@ -54,20 +55,26 @@ _METER_NAMES = (  # Best first. Whole names, without spaces.
     "(meter)?serial(no|number)?|zahlernummer",
 )
 SERIAL = Words("~serial~, zahlernummer")
+DIRECTION = Words("~direction, flow, ~richtung, richting")
 LABEL = Words(
-    "direction, flow, ~type, kind, register~, channel, category, con gen, obis~, suffix, uom, "
-    "unit, units, eenheid, einheit, unite, unidad, enhet, commodity, fuel, ~richtung, richting, "
+    "~type, kind, register~, channel, category, con gen, obis~, suffix, uom, "
+    "unit, units, eenheid, einheit, unite, unidad, enhet, commodity, fuel, "
     "measure~, metric, variable, quantity, service"
 )
 STATUS = Words("~status, quality, flag, estimated, valid~, notes?, description, comment~, tariff")
 
-NOT_ENERGY = Words(
-    "~cost~, price~, charge, charges, credit, rate, eur~, gbp, usd, aud, pence, cents?, p, kosten, "
-    "~preis, prijs, prix, bedrag, ~gas, gaz, water, heat, steam, m3, therms?, ccf, ~varh?, kvah?, "
-    "~reactive~, reactiva, blind~, capacitie~, inductie~, apparent, volt~, v, amps?, current a, "
-    "intensity, frequency, hz, factor, temp~, humidity, co2~, carbon, capacity, kwp, max~, min, "
-    "minimum, peak demand, post ?code, zip, latitude, longitude, year, month, weekday, quality, "
-    "flag, ~status, count, soc, percent~, forecast, unnamed, row, [3-8] (8|29) \\d, [qk]\\d"
+# These are never electricity, whatever their unit. The next may be, if they are counted in Wh.
+_OTHER_QUANTITY = Words(
+    "~cost~, price~, eur, euros?, gbp, usd, aud, pence, kosten, ~preis, prijs, prix, bedrag, "
+    "~gas, gas~, gaz, m3, therms?, ccf, gal, gallons?, lit(re|er)s?, ~varh?, kvah?, ~reactive~, "
+    "reactiva, blind~, capacitie~, inductie~, apparent, volt~, amps?, hz, temp~, co2~, "
+    "[3-8] (8|29) \\d"
+)
+_SIDE_COLUMN = Words(
+    "charges?, credit, rate, cents?, p, water, heat, steam, v, current a, intensity, frequency, "
+    "factor, humidity, carbon, capacity, kwp, max~, min, minimum, peak demand, post ?code, zip, "
+    "latitude, longitude, year, month, weekday, quality, flag, ~status, count, soc, percent~, "
+    "forecast, unnamed, row"
 )
 ENERGY = Words("energ~, electric~, power, vermogen, leistung, puissance, demand, strom, stroom")
 VALUE = Words(
@@ -88,8 +95,9 @@ _FLOWS: dict[Flow, Words] = {  # The first that matches wins.
         "surplus, vertid~, excedent~, immess~, 2 (8|9|29|5) \\d, reverse, a minus, b\\d"
     ),
     "import": Words(
-        "~import~, delivered, offtake, afname, ~bezug, from grid, purchased, bought, levering, "
-        "soutir~, prelev~, 1 (8|9|29|5) \\d, forward, general supply, controlled load, a plus, e\\d"
+        "~import~, delivered, offtake, afname, ~bezug, from grid, grid (consum~|usage), bought, "
+        "purchased, levering, soutir~, prelev~, "
+        "1 (8|9|29|5) \\d, forward, general supply, controlled load, a plus, e\\d"
     ),
     "generation": Words("generat~, gen, produc~, produk~, solar, pv, erzeugung, opwek~, yield"),
     "net": Words("net, netto, grid"),
@@ -99,10 +107,10 @@ _FLOWS: dict[Flow, Words] = {  # The first that matches wins.
     ),
 }
 _UNIT_WORDS = {
-    "kWh": Words("~kwh, kwh~, kw h, kilo ?watt ?hours?"),
-    "MWh": Words("mwh"),
-    "Wh": Words("wh, watt ?hours?"),
-    "kW": Words("kw, kilowatts?"),
+    "kWh": Words("~kwh, kwh~, k ?w ?h, kilo wh, kilo ?watt ?hours?"),
+    "MWh": Words("m ?wh"),
+    "Wh": Words("w ?h, watt ?hours?"),
+    "kW": Words("k ?w, kilo ?watts?"),
     "W": Words("w, watts?"),
 }
 
@@ -121,8 +129,15 @@ def unit_of(name: str) -> str | None:
 
 
 def is_other_quantity(name: str) -> bool:
-    name = re.sub(r"(?i)\d+[ _-]?min|rate ?\d|(day|night|peak) rate", "", name)
-    return NOT_ENERGY(name) or bool(re.search(r"(?i)[$£€%°]|(/|per )kwh|\(a\)", name))
+    signs = r"(?i)[$£€%°]|(/|per )kwh|\(a\)|^([av]|water( usage)?)$"
+    return _OTHER_QUANTITY(name) or bool(re.search(signs, name))
+
+
+def is_side_column(name: str) -> bool:
+    """Say whether a column of numbers is something other than the electricity."""
+    plain = re.sub(r"(?i)\d+[ _-]?min|rate ?\d|(day|night|peak) rate", "", name)
+    in_wh = (unit_of(name) or "").endswith("h")
+    return is_other_quantity(name) or (not in_wh and _SIDE_COLUMN(plain))
 
 
 def meter_rank(name: str) -> int | None:
