@@ -5,6 +5,7 @@ might have: those still open in the backup, and all others that start before it 
 """
 
 from contextlib import closing
+from pathlib import Path
 
 from hushgrid_aggregator.checkpoint import Checkpoint, Progress, checkpoint_file
 from hushgrid_protocol.bulletins import Status
@@ -14,9 +15,20 @@ from hushgrid_protocol.roster import Epoch
 from hushgrid_protocol.units import format_time
 
 
-def mark_restored(folder: Folder, shard: int, resume_s: int | None = None) -> None:
-    """Prepare a shard's checkpoint, if it has one, to resume at `resume_s` or its next start."""
-    path = checkpoint_file(folder, shard)
+def shards_of(folder: Folder) -> range:
+    """Return every shard that the deployment has had."""
+    folder.existing(folder.epoch_file(1))
+    return range(max(epoch.terms.shards for epoch in folder.epochs_after()))
+
+
+def mark_restored(
+    folder: Folder, shard: int, resume_s: int | None = None, path: Path | None = None
+) -> None:
+    """Prepare a shard's checkpoint, or a new one, to resume at `resume_s` or its next start.
+
+    `path` names a checkpoint that is not yet in its place.
+    """
+    path = path or checkpoint_file(folder, shard)
     if not path.exists():
         Checkpoint.create(path, Progress(status=Status(shard=shard)))
     with closing(Checkpoint(path)) as checkpoint, checkpoint.transaction():

@@ -86,6 +86,21 @@ def _file(text: str) -> object:
     return typer.Option(metavar="FILE", help=text)
 
 
+def _read_password(path: Path) -> str:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").rstrip("\n").split("\n")
+    except UnicodeDecodeError:
+        lines = []
+    if len(lines) != 1 or not 0 < len(lines[0].encode()) < 1 << 16:
+        raise InputError(f"{path} must hold the password alone, as one line of UTF-8")
+    return lines[0]
+
+
+def _refuse_passphrase() -> str:
+    """Left alone, OpenSSL would wait for a terminal that a service does not have."""
+    raise InputError("the client's key has a passphrase; remove it with `openssl pkey`")
+
+
 @dataclass(frozen=True)
 class BrokerOptions:
     broker: Annotated[
@@ -107,8 +122,7 @@ class BrokerOptions:
         if self.password_file:
             if not broker.username:
                 raise InputError("--password-file needs a user: --broker mqtt://USER@HOST:PORT")
-            password = self.password_file.read_text(encoding="utf-8-sig").rstrip("\r\n")
-            broker = replace(broker, password=password)
+            broker = replace(broker, password=_read_password(self.password_file))
         if not (files := [f for f in (self.ca_file, self.cert_file, self.key_file) if f]):
             return broker
         if broker.tls is None:
@@ -118,7 +132,7 @@ class BrokerOptions:
         try:
             tls = ssl.create_default_context(cafile=self.ca_file)
             if self.cert_file:
-                tls.load_cert_chain(self.cert_file, self.key_file)
+                tls.load_cert_chain(self.cert_file, self.key_file, _refuse_passphrase)
         except OSError as error:
             raise InputError(f"cannot load {', '.join(map(str, files))}: {error}") from None
         return replace(broker, tls=tls)

@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from hushgrid.deployment_options import BrokerOptions, Listen, PartyDir
+from hushgrid.services.process import start_logging
 
 
 def run(
@@ -15,6 +16,7 @@ def run(
     listen: Listen = None,
 ) -> None:
     """Sum meters' ciphertexts and release them to the operator."""
+    start_logging()
     from hushgrid.services.aggregator import run_aggregator
     from hushgrid_protocol.folders import Folder
 

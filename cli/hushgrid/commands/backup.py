@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,11 +9,12 @@ from hushgrid.deployment_options import PartyDir
 
 def run(
     folder: PartyDir,
-    archive: Annotated[Path, typer.Argument(metavar="FILE.tar", help="It will hold secrets.")],
+    archive: Annotated[
+        Path, typer.Argument(metavar="FILE.tar", help="It will hold secrets. - is standard output.")
+    ],
 ) -> None:
     """Copy a party's keys and state, even while it runs."""
     from hushgrid.provisioning.backups import back_up
     from hushgrid_protocol.folders import Folder
 
-    back_up(Folder(folder), archive)
-    print(f"Wrote {archive}. It holds this party's secret keys.")
+    print(back_up(Folder(folder), None if archive == Path("-") else archive), file=sys.stderr)

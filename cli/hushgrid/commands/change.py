@@ -1,4 +1,4 @@
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -24,7 +24,7 @@ def run(
     json: Json = False,
 ) -> None:
     """Change σ, the shards or the Paillier key, from a future boundary."""
-    from hushgrid.provisioning.enrolment import Outcome
+    from hushgrid.provisioning.changes import change
     from hushgrid.provisioning.outcome import announce
     from hushgrid.provisioning.site import Site
     from hushgrid_protocol.keys import OperatorPublic
@@ -35,18 +35,13 @@ def run(
         raise InputError("give --sigma, --shards, or one of --rotate-key and --operator-key")
     site = Site(folder)
     with site.changing():
-        last, at_s = site.epochs()[-1], time_of(at, "--at")
-        sigma_s = parse_duration_s(sigma, "--sigma") if sigma else last.terms.sigma_s
-        wanted = {"sigma_s": sigma_s, "key_bits": key_bits or last.terms.key.bits}
-        settings = site.deployment.settings.checked(dict(site.deployment.settings) | wanted)
-        changes: dict[str, Any] = {"sigma_s": sigma_s, "shards": shards or last.terms.shards}
-        if rotate_key:
-            site.operator.existing(site.operator.identity_file)
-            changes["paillier"] = site.operator.make_keys(settings.key_bits).paillier
-        elif operator_key:
-            public = OperatorPublic.read(operator_key)
-            if public.identity != site.deployment.operator:
-                raise InputError(f"{operator_key} is not from this deployment's operator")
-            changes["paillier"] = public.paillier
-        members, terms = last.members(), site.next_terms(at_s, **changes)
-        announce(site, Outcome(terms, site.publish(terms, members), [], {}), json)
+        outcome = change(
+            site,
+            sigma_s=parse_duration_s(sigma, "--sigma") if sigma else None,
+            shards=shards,
+            rotate_key=rotate_key,
+            key_bits=key_bits,
+            operator=OperatorPublic.read(operator_key) if operator_key else None,
+            at_s=time_of(at, "--at"),
+        )
+    announce(site, outcome, json)

@@ -31,16 +31,17 @@ def run(
         bool, typer.Option("--standalone", help="Give each new meter in FILE its own folder.")
     ] = False,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Swap the meters that are already enrolled.")
+        bool, typer.Option("--replace", help="Swap every meter named that is already enrolled.")
     ] = False,
     at: At = None,
     json: Json = False,
 ) -> None:
     """Add meters, move them between feeders or swap them.
 
-    A meter in FILE that has no public_key joins the simulated fleet.
+    Without public keys or --standalone, the meters in FILE join the simulated fleet.
     """
     from hushgrid.provisioning import enrolment
+    from hushgrid.provisioning.feeder_map import parse_public_key, read_candidates
     from hushgrid.provisioning.outcome import announce
     from hushgrid.provisioning.site import Site
 
@@ -51,10 +52,10 @@ def run(
     site = Site(folder)
     with site.changing():
         if roster:
-            candidates = enrolment.read_candidates(roster)
+            candidates = read_candidates(roster)
         elif name:
-            key = enrolment.parse_public_key(public_key) if public_key else None
-            candidates = [enrolment.Candidate(name.strip(), feeder, None, key)]
+            key = None if public_key is None else parse_public_key(public_key)
+            candidates = [enrolment.Candidate(name.strip(), feeder and feeder.strip(), None, key)]
         else:
             candidates = enrolment.simulated_candidates(enrolment.highest_number(site), meters)
         outcome = enrolment.enroll(

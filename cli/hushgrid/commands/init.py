@@ -54,6 +54,6 @@ def run(
         operator=OperatorPublic.read(operator_key) if operator_key else None,
     )
     empty = Outcome(site.epochs()[0].terms, Grouping([], []), [], {})
-    announce(site, enroll(site, candidates) if candidates else empty, json)
+    announce(site, enroll(site, candidates) if meters else empty, json)
     if not (json or meters):
         print(f"Add meters with `hushgrid enroll {folder}`.")

@@ -15,13 +15,18 @@ def run(
 
     Run again, it prints a meter's public key, or adds a new Paillier key to an operator's.
     """
+    from hushgrid.provisioning.roles import require_role
+    from hushgrid_protocol.folders import Folder
     from hushgrid_protocol.keys import Identity
 
+    if Folder(folder).identity_file.exists():
+        require_role(Folder(folder), party)
     if party == "operator":
         from hushgrid_operator.folder import OperatorFolder
+        from hushgrid_protocol.settings import Settings
 
         operator = OperatorFolder(folder)
-        operator.make_keys(key_bits)
+        operator.make_keys(Settings.checked({"key_bits": key_bits}).key_bits)
         print(operator.public_file)
         return
     from hushgrid_meter.floor import PrivacyFloor

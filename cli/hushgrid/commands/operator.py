@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from hushgrid.deployment_options import BrokerOptions, PartyDir
+from hushgrid.services.process import start_logging
 
 
 def run(
@@ -18,6 +19,7 @@ def run(
     ] = "127.0.0.1:8000",
 ) -> None:
     """Decrypt sums, bill, cluster and serve the dashboard."""
+    start_logging()
     from hushgrid.services.operator import run_operator
     from hushgrid_operator.folder import OperatorFolder
 

@@ -9,7 +9,8 @@ from hushgrid.deployment_options import PartyDir, time_of
 def run(
     folder: PartyDir,
     archive: Annotated[
-        Path | None, typer.Argument(metavar="[FILE.tar]", help="From `hushgrid backup`.")
+        Path | None,
+        typer.Argument(metavar="[FILE.tar]", help="From `hushgrid backup`. - is standard input."),
     ] = None,
     *,
     only_shard: Annotated[
@@ -19,9 +20,13 @@ def run(
         str | None,
         typer.Option(metavar="TIME", help="A time later than every release. [default: now]"),
     ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Also restore a database that seems sound.")
+    ] = False,
 ) -> None:
     """Restore a stopped party, or let an aggregator go on without its lost state."""
-    from hushgrid.provisioning.backups import restore
+    from hushgrid.provisioning.restoring import Request, restore
     from hushgrid_protocol.folders import Folder
 
-    print(restore(Folder(folder), archive, only_shard, time_of(resume_from, "--resume-from")))
+    request = Request(archive, only_shard, time_of(resume_from, "--resume-from"), replace)
+    print(*restore(Folder(folder), request), sep="\n")

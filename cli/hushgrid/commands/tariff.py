@@ -23,12 +23,14 @@ def run(
     json: Json = False,
 ) -> None:
     """Publish a new --tariff from the operator's folder, and list the versions."""
+    from hushgrid.provisioning.roles import require_role
     from hushgrid.provisioning.tariffs import publish_tariff
     from hushgrid_operator.folder import OperatorFolder
 
     operator = OperatorFolder(folder)
+    require_role(operator, "operator")
     zone = operator.deployment.settings.zone
-    if tariff != TariffOptions() or at:
+    if publishing := tariff != TariffOptions() or at:
         publish_tariff(
             operator, tariff.load(zone) if tariff.tariff else None, time_of(at, "--at"), database
         )
@@ -38,5 +40,8 @@ def run(
     ]
     if json:
         print_json({"tariffs": versions})
-    for version in () if json else versions:
+        return
+    for version in versions:
         print("version {version} from {from}  {name}".format(**version))
+    if publishing:
+        print("Back up the operator's folder: bills under a version cannot be read without it.")

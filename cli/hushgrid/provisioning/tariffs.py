@@ -7,8 +7,9 @@ from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.periods import period_around
 from hushgrid_protocol.settings import Settings
 from hushgrid_protocol.tariffs import BillingFloor, Tariff, TariffVersion, check
-from hushgrid_protocol.units import HOUR_S, format_time, round_up
+from hushgrid_protocol.units import DAY_S, HOUR_S, format_time, round_up
 
+MAX_NOTICE_S = 400 * DAY_S  # No version can apply before an earlier one, so a typo must not pass.
 _SIMULATED_NOTICE_S = 15  # of real time
 
 
@@ -21,12 +22,13 @@ def _soonest_s(folder: OperatorFolder, database: str | None) -> int:
     """Return the earliest time of which meters get fair notice."""
     if (clock := folder.deployment.clock) is None:
         return int(time.time()) + HOUR_S
-    from hushgrid_operator.store import Store
+    from hushgrid.provisioning.stores import in_use, own_store
     from hushgrid_operator.store.windows import tallies
 
-    with Store(database or folder.store_file, folder.deployment.settings) as store:
-        if times_s := [tally.now_s for tally in tallies(store)]:
-            return max(times_s) + clock.speed * _SIMULATED_NOTICE_S
+    if in_use(folder):
+        with own_store(folder, database) as store:
+            if times_s := [tally.now_s for tally in tallies(store)]:
+                return max(times_s) + clock.speed * _SIMULATED_NOTICE_S
     return folder.epochs_after()[0].terms.start_s
 
 
@@ -43,11 +45,14 @@ def publish_tariff(
             f"this deployment bills in {last.tariff.currency}, not {tariff.currency}; "
             "the currency is that of the tariff given to `hushgrid init`"
         )
-    soonest_s = max(_soonest_s(folder, database), last.effective_s)
+    noticed_s = _soonest_s(folder, database)
+    soonest_s = max(noticed_s, last.effective_s)
+    latest_s = max(noticed_s + MAX_NOTICE_S, soonest_s)
     if at_s is None:
         at_s = period_around(soonest_s - 1, settings.billing_period, settings.zone)[1]
-    elif at_s < soonest_s:
+    elif not soonest_s <= at_s <= latest_s:
         raise InputError(
-            f"a tariff is published in advance; the earliest is {format_time(soonest_s)}"
+            f"--at must be from {format_time(soonest_s)} to {format_time(latest_s)}: "
+            "a tariff is published in advance, and after the one before it"
         )
     folder.add_tariff(TariffVersion(last.number + 1, round_up(at_s, settings.interval_s), tariff))

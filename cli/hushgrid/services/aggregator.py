@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from prometheus_client.core import Metric
 
+from hushgrid.provisioning.roles import require_role
 from hushgrid.services.monitoring import counter, dropped, export_metrics, gauge, monitoring
-from hushgrid.services.process import run_until_stopped, start_logging
+from hushgrid.services.process import run_until_stopped
 from hushgrid_aggregator.checkpoint import lock_file
 from hushgrid_aggregator.core import GATHER_S, Aggregator
 from hushgrid_protocol.errors import InputError
@@ -32,8 +33,8 @@ def _shard_number(folder: Folder, text: str | None) -> int:
 
 
 def run_aggregator(folder: Folder, shard: str | None, broker: Broker, listen: str | None) -> None:
+    require_role(folder, "aggregator")
     number = _shard_number(folder, shard)
-    start_logging()
     with exclusive(lock_file(folder, number)):
         service = Service(
             lambda: Aggregator(folder, number), Link(broker), gather_s=GATHER_S, threaded=False

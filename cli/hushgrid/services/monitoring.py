@@ -1,6 +1,7 @@
 """Health and Prometheus metrics over HTTP. They hold counts only, so they need no token."""
 
 import json
+import socket
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -20,7 +21,7 @@ def parse_address(text: str) -> tuple[str, int]:
     host, _, port = text.strip().rpartition(":")
     if not (port.isascii() and port.isdigit() and int(port) < 1 << 16):
         raise InputError(f"--listen is {text!r}; write a port, or HOST:PORT")
-    return host or "127.0.0.1", int(port)
+    return host.strip("[]") or "127.0.0.1", int(port)
 
 
 def counter(name: str, meaning: str, label: str, values: Mapping[Any, float]) -> Metric:
@@ -44,6 +45,7 @@ def export_metrics(service: Service[Any], own: Callable[[], Iterable[Metric]]) -
         def collect(self) -> Iterable[Metric]:
             return [
                 gauge("healthy", "1 if connected and able to store.", not service.problem),
+                CounterMetricFamily("hushgrid_busy_seconds", "Time in the core.", service.busy_s),
                 *own(),
             ]
 
@@ -78,7 +80,19 @@ def monitoring(service: Service[Any], listen: str | None) -> Iterator[None]:
         )
         return [json.dumps({"ok": not problem, "problem": problem}).encode()]
 
-    with make_server(*parse_address(listen), application, ThreadingWSGIServer, _Quiet) as server:
+    host, port = parse_address(listen)
+
+    class Server(ThreadingWSGIServer):
+        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+
+        def handle_error(self, *_: Any) -> None:
+            """A client that hangs up or stalls is not worth a traceback."""
+
+    try:
+        server = make_server(host, port, application, Server, _Quiet)
+    except OSError as error:
+        raise InputError(f"cannot listen on {listen} ({error.strerror}); choose another") from None
+    with server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield

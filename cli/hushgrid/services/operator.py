@@ -4,22 +4,24 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from prometheus_client import Histogram
 from prometheus_client.core import Metric
 
 from hushgrid.machine import usable_cores
+from hushgrid.provisioning.roles import require_role
+from hushgrid.provisioning.stores import mark_in_use, own_store
+from hushgrid.services.gaps import Gaps
 from hushgrid.services.monitoring import counter, dropped, export_metrics, parse_address
-from hushgrid.services.process import run_until_stopped, start_logging
+from hushgrid.services.process import run_until_stopped
 from hushgrid_operator import records
 from hushgrid_operator.core import Operator
 from hushgrid_operator.folder import OperatorFolder
 from hushgrid_operator.segments import Reclusterer
-from hushgrid_operator.store import Store
 from hushgrid_operator.web.app import create_app
 from hushgrid_operator.web.server import serve
-from hushgrid_operator.web.token import ensure_token
-from hushgrid_protocol.errors import InputError
+from hushgrid_operator.web.token import ensure_token, remember_port
 from hushgrid_protocol.link import Broker, Link
 from hushgrid_protocol.paillier import warm_up
 from hushgrid_protocol.service import Service
@@ -48,19 +50,14 @@ class _Measures:
 
 
 def run_operator(folder: OperatorFolder, database: str | None, broker: Broker, listen: str) -> None:
-    if folder.deployment.operator != folder.identity.public:
-        raise InputError(f"{folder.path} does not hold the keys of this deployment's operator")
+    require_role(folder, "operator")
+    folder.existing(folder.deployment_file)
     host, port = parse_address(listen)
-    start_logging()
-    with (
-        exclusive(folder.lock_file),
-        Store(database or folder.store_file, folder.deployment.settings) as store,
-    ):
+    with exclusive(folder.lock_file), own_store(folder, database) as store:
         measures, clusters = _Measures(), Reclusterer(store)
+        listeners = Gaps(folder, store), measures, clusters
         service = Service(
-            lambda: Operator(
-                folder, store, usable_cores(), [measures, clusters], lambda: clusters.centres
-            ),
+            lambda: Operator(folder, store, usable_cores(), listeners, lambda: clusters.centres),
             Link(broker),
         )
 
@@ -71,8 +68,11 @@ def run_operator(folder: OperatorFolder, database: str | None, broker: Broker, l
         def health() -> tuple[bool, dict[str, str]]:
             return not service.problem, {"problem": service.problem}
 
+        mark_in_use(folder)
         export_metrics(service, metrics)
         warm_up()
         with serve(create_app(store, ensure_token(folder.path), health=health), host, port) as port:
+            with suppress(OSError):  # A full disk costs only `hushgrid token` its default.
+                remember_port(folder.path, port)
             log.info("dashboard on %s:%d; `hushgrid token` prints the way in", host, port)
             run_until_stopped(service)

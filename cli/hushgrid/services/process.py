@@ -1,19 +1,23 @@
 """A service's life as a process: structured logs, and a clean stop on SIGTERM or Ctrl-C."""
 
-import asyncio
 import json
 import logging
+import os
+import resource
 import signal
 import time
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
-import uvloop
-
-from hushgrid_protocol.service import Service
 from hushgrid_protocol.units import format_time
+
+if TYPE_CHECKING:
+    from hushgrid_protocol.service import Service
 
 log = logging.getLogger(__name__)
 
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_STOP_S = 5.0  # Under the ten seconds after which Docker kills.
 _LINES_A_MINUTE = 20  # from any one place in the code
 
 
@@ -46,7 +50,16 @@ class _Ration(logging.Filter):
         return self._counts[place] <= _LINES_A_MINUTE
 
 
+def _exit_now(*_: object) -> None:
+    """All state is committed as it arises. An exception could be swallowed inside numba."""
+    os._exit(0)
+
+
 def start_logging() -> None:
+    """Also exit cleanly on a signal from here on. Call this before any slow import."""
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _exit_now)
+    logging.captureWarnings(True)
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines())
     handler.addFilter(_Ration())
@@ -55,14 +68,29 @@ def start_logging() -> None:
         logging.getLogger(f"hushgrid{name}").setLevel(logging.INFO)
 
 
-def run_until_stopped(service: Service[Any]) -> None:
+def run_until_stopped(service: "Service[Any]") -> None:
+    import asyncio
+
+    import uvloop
+
+    def stop(running: "asyncio.Task[None]") -> None:
+        if not running.cancelling():
+            running.cancel()
+            # A broker or database that has gone silent must not hold up the stop.
+            signal.signal(signal.SIGALRM, _exit_now)
+            signal.setitimer(signal.ITIMER_REAL, _STOP_S)
+
     async def main() -> None:
         running = asyncio.create_task(service.run())
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, running.cancel)
+        for number in _STOP_SIGNALS:
+            asyncio.get_running_loop().add_signal_handler(number, stop, running)
         await asyncio.wait([running])
         if not running.cancelled():
             running.result()
 
+    # A fleet's connections can outnumber the usual soft limit of 1,024 open files.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     uvloop.run(main())
     log.info("stopped")

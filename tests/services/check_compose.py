@@ -1,0 +1,138 @@
+"""Run the compose stack as docs/operating.md describes. It needs a Docker engine.
+
+It uses a project name of its own, whose volumes it removes at the end.
+"""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import time
+import urllib.request
+from pathlib import Path
+
+os.environ["COMPOSE_PROJECT_NAME"] = "hushgrid-check"
+TARIFF = Path("examples/tariffs/time_of_use.toml")
+
+
+def docker(*arguments, feed=b""):
+    done = subprocess.run(["docker", *arguments], input=feed, capture_output=True, timeout=900)
+    assert done.returncode == 0, (done.stdout + done.stderr)[-4000:].decode(errors="replace")
+    return done.stdout
+
+
+def compose(*arguments, feed=b""):
+    return docker("compose", *arguments, feed=feed)
+
+
+def admin(*arguments, feed=b""):
+    return compose("run", "--rm", "-T", "admin", *arguments, feed=feed)
+
+
+def timed(label, action):
+    began = time.monotonic()
+    action()
+    print(f"{label}: {time.monotonic() - began:.0f} s", flush=True)
+
+
+class Dashboard:
+    def __init__(self):
+        link = compose("exec", "-T", "operator", "hushgrid", "token", "operator").decode().strip()
+        self.url, self.token = link.split("#token=")
+
+    def text(self, path):
+        headers = {"Authorization": f"Bearer {self.token}"}
+        with urllib.request.urlopen(urllib.request.Request(self.url + path, None, headers)) as got:
+            return got.read().decode()
+
+    def status(self):
+        return json.loads(self.text("api/status"))
+
+    def table(self, name):
+        return list(csv.DictReader(io.StringIO(self.text(f"api/{name}.csv"))))
+
+
+def within(limit_s, label, condition, since):
+    while not condition():
+        assert time.monotonic() - since < limit_s, f"no {label} within {limit_s} s"
+        time.sleep(0.5)
+    print(f"{label}: {time.monotonic() - since:.0f} s", flush=True)
+
+
+def check_confinement():
+    for container in json.loads(docker("inspect", *compose("ps", "-q").decode().split())):
+        service = container["Config"]["Labels"]["com.docker.compose.service"]
+        party, host = service.partition("-")[0], container["HostConfig"]
+        mounts = {m["Name"].rpartition("_")[2]: m["RW"] for m in container["Mounts"]}
+        own = {"broker": {"broker": False}, "postgres": {"database": True, "database-login": False}}
+        assert mounts == own.get(party, {party: True, "kernels": False}), (service, mounts)
+        assert container["Config"]["User"] in ("10001:10001", "postgres")
+        assert container["State"]["Health"]["Status"] == "healthy", service
+        assert container["RestartCount"] == 0, f"{service} crashed"
+        assert host["RestartPolicy"]["Name"] == "unless-stopped"
+        for bindings in (host["PortBindings"] or {}).values():
+            assert [binding["HostIp"] for binding in bindings] == ["127.0.0.1"]
+        if service == "meter":
+            assert (host["NanoCpus"], host["Memory"]) == (250_000_000, 384 << 20)
+
+
+def check_administration(dashboard):
+    rows = "".join(f"new-{n},{'north' if n % 2 else 'south'}\n" for n in range(100))
+    enrolled = admin("enroll", ".", "/dev/stdin", "--json", feed=f"meter,feeder\n{rows}".encode())
+    assert json.loads(enrolled)["added"] == 100
+    epoch = json.loads(admin("change", ".", "--sigma", "1h", "--json"))["epoch"]
+    mount = f"{TARIFF.resolve()}:/tariff.toml:ro"
+    compose(
+        "run", "--rm", "-T", "-v", mount, "admin", "tariff", "operator", "--tariff=/tariff.toml"
+    )
+    assert b"Brought back" in admin(
+        "restore", "/tmp/copy", "-", feed=admin("backup", "operator", "-")
+    )
+
+    def changed():
+        newest = dashboard.status()["epochs"][-1]
+        return newest["number"] == epoch and newest["newest"]
+
+    within(120, "totals under the new terms", changed, time.monotonic())
+    assert len(json.loads(dashboard.text("api/tariffs"))) == 2
+
+
+def check_stack():
+    timed("build and start", lambda: compose("up", "--detach", "--wait"))
+    healthy, dashboard = time.monotonic(), Dashboard()
+    within(60, "totals", lambda: dashboard.status()["readings"].get("released"), healthy)
+    within(
+        300, "bills", lambda: len({b["meter"] for b in dashboard.table("bills")}) == 201, healthy
+    )
+    check_confinement()
+
+    before, bills = dashboard.table("load"), dashboard.table("bills")
+    timed("down", lambda: compose("down"))
+    timed("up again", lambda: compose("up", "--detach", "--wait"))
+    resumed = len(dashboard.table("load"))
+    within(60, "new totals", lambda: len(dashboard.table("load")) > resumed + 8, time.monotonic())
+    after = {(row["group"], row["window_start"]): row for row in dashboard.table("load")}
+    assert all(after[r["group"], r["window_start"]]["energy_wh"] == r["energy_wh"] for r in before)
+    billed = dashboard.table("bills")
+    assert all(bill in billed and bill["complete"] == "true" for bill in bills)
+
+    check_administration(dashboard)
+    fates = dashboard.status()["readings"]
+    assert fates["late"] == fates["suppressed"] == fates["rejected"] == 0, fates
+    load = [row for row in dashboard.table("load") if row["epoch"] == "3"]
+    windows = len({row["window_start"] for row in load})
+    assert sum(int(row["readings"]) for row in load) == 201 * 2 * windows
+    check_confinement()
+    print(docker("stats", "--no-stream", "--format", "{{.Name}} {{.MemUsage}}").decode(), end="")
+
+
+if __name__ == "__main__":
+    compose("-f", "docker-compose.yml", "-f", "docker-compose.scale.yml", "config", "--quiet")
+    try:
+        check_stack()
+    except BaseException:
+        subprocess.run(["docker", "compose", "logs", "--tail", "20"])
+        raise
+    finally:
+        compose("down", "--volumes", "--timeout", "0")
