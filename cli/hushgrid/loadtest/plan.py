@@ -11,7 +11,7 @@ from hushgrid.loadtest.schedule import Load, Order, rounds_in_cycle
 from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.frames import MAX_READINGS
 from hushgrid_protocol.settings import Settings
-from hushgrid_protocol.units import format_duration
+from hushgrid_protocol.units import format_duration, round_up
 
 Shape = Literal["steady", "burst", "catch-up", "ramp"]
 
@@ -42,12 +42,16 @@ class Plan:
 
     def loads(self, meters: int, settings: Settings) -> Generator[Load, bool, None]:
         """Yield the loads to run. A ramp is sent whether each was sustained."""
+        per_window = settings.sigma_s // settings.interval_s
         if self.shape == "burst":
-            yield Load(meters, None, self.per_frame, self.order)
+            frames = rounds_in_cycle(self.per_frame, per_window)
+            yield Load(meters * frames, None, self.per_frame, self.order)
         elif self.shape == "catch-up":
-            missed = math.ceil(self.outage_s / settings.interval_s)
+            missed = round_up(self.outage_s, settings.sigma_s) // settings.interval_s
             frames = math.ceil(missed / MAX_READINGS)
-            yield Load(meters * frames, None, math.ceil(missed / frames), self.order)
+            per_frame = math.ceil(missed / frames)
+            frames = round_up(frames, rounds_in_cycle(per_frame, per_window))
+            yield Load(meters * frames, None, per_frame, self.order)
         elif self.shape == "steady":
             yield self._paced(self.rate)
         else:

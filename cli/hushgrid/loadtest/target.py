@@ -40,6 +40,8 @@ def open_site(path: Path) -> Site:
     simulated = {meter.number for meter in ticket.meters}
     if not all(simulated.issuperset(epoch.numbers.tolist()) for epoch in site.epochs()):
         raise InputError(f"{path} has meters outside its simulated fleet; {_REMEDY}")
+    if (site.epochs()[-1].sizes < (alpha := site.deployment.settings.alpha)).any():
+        raise InputError(f"{path} has a group of fewer than α = {alpha} meters; enrol more")
     if fleet.outbox_file.exists():
         raise InputError(
             f"the fleet of {path} has run, and made-up readings would displace its own; {_REMEDY}"
