@@ -110,7 +110,7 @@ def zip_bomb():
 ROW = b"a,2024-01-01T00:00Z,1\n"
 OVERSIZED = {
     "expands": lambda: gzip.compress(b"meter,time,kwh\n") + gzip.compress(ROW * 200_000) * 2000,
-    "more than 4 MiB": lambda: gzip.compress(bytes(1 << 20)) * 10_000,
+    "more than 4 MiB": lambda: bytes(9 << 20),
     "DOCTYPE": lambda: '<!DOCTYPE a [<!ENTITY x "xx"><!ENTITY y "&x;&x;">]><a>&y;</a>',
     "nested": lambda: "<a>" * 100_000,
     "unpack it first": zip_bomb,

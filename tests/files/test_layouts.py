@@ -222,6 +222,21 @@ UNCLEAR = {
 }  # fmt: skip
 
 
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("time,Consumption kWh,Solar kWh", ISO + ",{i},{x}"),
+        ("time,type,kwh", ISO + ",Consumption,{i}\n" + ISO + ",Solar kWh,{x}"),
+    ],
+)
+def test_naming_the_export_keeps_the_import_and_a_typo_is_refused(read, whole, header, row):
+    slots = slots_of("winter")
+    homes = read(render(header, row, slots), ZONE.key, export_columns=("solar kwh",))
+    assert_reads_as(whole(homes), slots, export=True)
+    with pytest.raises(InputError, match="'Sollar'"):
+        read(render(header, row, slots), ZONE.key, export_columns=("Sollar",))
+
+
 @pytest.mark.parametrize("name", UNCLEAR)
 def test_unclear_layout_is_refused_until_an_option_settles_it(read, whole, name):
     header, row, cause, options = UNCLEAR[name]

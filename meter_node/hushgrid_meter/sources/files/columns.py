@@ -66,7 +66,12 @@ def find_roles(head: Head, times: TimeColumns, layout: Layout) -> Roles:
     ]
     if times.slots:
         return Roles(meter, serial, labels, [Value(times.slots[0])])
-    values = _told(head, layout, bool(labels)) or _values(head, numeric, meter, layout)
+    values = _told(head, layout, bool(labels))
+    rest = [column for column in numeric if column not in (value.column for value in values)]
+    if not values:
+        values = _values(head, numeric, meter, layout)
+    elif not layout.import_columns and any(not is_side_column(column.name) for column in rest):
+        values += _values(head, rest, meter, layout)
     return Roles(meter, serial, labels, values)
 
 
@@ -106,7 +111,7 @@ def _told(head: Head, layout: Layout, labelled: bool) -> list[Value]:
     values = []
     for export, names in enumerate((layout.import_columns, layout.export_columns)):
         found = [column for name in names if (column := head.find(name))]
-        if len(found) < len(names) and not labelled and not layout.name:
+        if len(found) < len(names) and not labelled:
             for name in names:
                 head.column(name, "--export-column" if export else "--import-column")
         if labelled:  # A number is then a label, not a column's place.

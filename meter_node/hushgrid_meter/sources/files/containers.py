@@ -20,7 +20,7 @@ MAX_EXPANSION = 200  # Readings shrink 5 to 50 times when compressed, and bombs 
 MAX_WORKBOOK_BYTES = 512 << 20
 MAX_SHEET_CELLS = 20_000_000
 MAX_PARQUET_CELLS_PER_BYTE = 2_000
-_ALLOWANCE = 16 << 20
+_ALLOWANCE = 4 << 20
 
 
 @dataclass(frozen=True)

@@ -172,7 +172,7 @@ class Settler:
         short = stops - firsts < _SETTLED_RUN
         usual_s = 0
         if short.any() and gaps_s.any():  # A few rows show no rhythm, so they follow the others.
-            usual_s = np.quantile(gaps_s[gaps_s > 0], 0.25, method="lower")
+            usual_s = int(np.quantile(gaps_s[gaps_s > 0], 0.25, method="lower"))
         for first, stop in zip(firsts[uneven | short], stops[uneven | short], strict=True):
             own_s = gaps_s[first:stop]
             if own_s.size < _SETTLED_RUN and not (usual_s and (own_s % usual_s).any()):

@@ -23,6 +23,7 @@ class Labels:
             if name.isdecimal() or not head.find(name)
         }
         self.units: dict[str, str] = {}  # Each unit met, and what stated it.
+        self.named: set[str] = set()  # The given labels that rows have had.
         self.skipped: dict[str, None] = {}
         self.directions: dict[str, bool] = {}
 
@@ -42,19 +43,20 @@ class Labels:
     def _direction(
         self, value: Value, labels: tuple[str, ...], name: str
     ) -> tuple[bool, str] | None:
-        if self._told and self._roles.labels:
-            told = [key for key in map(name_key, labels) if key in self._told]
-            if told:
-                self.directions[" ".join(labels)] = self._told[told[0]]
-            return (self._told[told[0]], told[0]) if told else None
+        if told := next((key for key in map(name_key, labels) if key in self._told), None):
+            self.directions[" ".join(labels)] = self._told[told]
+            self.named.add(told)
+            return self._told[told], told
+        if labels and False in self._told.values():  # The import is named, and this is not it.
+            return None
         if not self._layout.one_label and any(map(is_other_quantity, labels)):
             return None
         if value.export is not None:
             return value.export, value.register
         label = next((text for text in labels if flow_of(text)), "")
-        if self._layout.one_label:
-            label = re.sub("feed_in", "", labels[0])  # Users mean either direction by it.
         flow = flow_of(label) or flow_of(name)
+        if self._layout.one_label:  # In such names, users mean either direction by "feed in".
+            label, flow = labels[0], flow_of(labels[0].replace("feed_in", ""))
         if flow is None and not self._layout.one_label:
             for column, text in zip(self._roles.labels, labels, strict=True):
                 varies = len(set(map(name_key, column.cells))) > 1 or text not in column.cells

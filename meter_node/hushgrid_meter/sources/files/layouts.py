@@ -35,16 +35,20 @@ class Layout:
 
 
 _LONDON = Layout(name="Low Carbon London", stamps="end", stamp_zone="UTC")
-_AUSGRID = Layout(name="Ausgrid", import_columns=("GC", "CL"), export_columns=("GG",))
 
 # Each layout is recognised by these column names.
 KNOWN: dict[tuple[str, ...], Layout] = {
     ("LCLid", "tstp"): _LONDON,
     ("LCLid", "DateTime"): _LONDON,
-    ("Customer", "Consumption Category"): replace(
-        _AUSGRID, direction_column="Consumption Category", usual_unit="kWh"
+    ("Customer", "Consumption Category"): Layout(
+        name="Ausgrid",
+        direction_column="Consumption Category",
+        import_columns=("GC", "CL"),
+        export_columns=("GG",),
+        usual_unit="kWh",
     ),
-    ("GC", "GG"): _AUSGRID,
+    ("GC", "CL", "GG"): Layout(name="Ausgrid", import_columns=("GC", "CL"), export_columns=("GG",)),
+    ("GC", "GG"): Layout(name="Ausgrid", import_columns=("GC",), export_columns=("GG",)),
     ("customer_id", "reading_datetime", "general_supply_kwh"): Layout(
         name="Smart Grid Smart City", standard_time=True
     ),

@@ -39,7 +39,7 @@ _SECTION = -1  # A column of our own: the header that a block of rows repeats ab
 
 class TableReader:
     def __init__(self, text: Text, spool: Spool, zone: ZoneInfo | None, given: Layout) -> None:
-        self._text, self._spool = text, spool
+        self._text, self._spool, self._given = text, spool, given
         self._head = head = read_head(next(text.chunks()), text.where)
         self._layout = layout = combined(given, known_layout([c.name for c in head.columns]))
         self._plan = plan = TimeColumns() if layout.first_stamp_s else find_times(head, layout)
@@ -67,6 +67,9 @@ class TableReader:
         batches = filter(None, map(self._records, chain(first, chunks)))
         for records, meter in ahead(self._spool.sort, batches):
             self._spool.write(records, meter)
+        for name in self._given.import_columns + self._given.export_columns:
+            if not self._head.find(name) and name_key(name) not in self._labels.named:
+                raise self._head.error(f"no column and no row's label is {name!r}")
         return self._conclusions()
 
     def _error(self, line: int, cause: str) -> InputError:
