@@ -114,7 +114,9 @@ def test_tls_checks_the_broker_and_the_broker_checks_certificate_and_password(
     certify(tmp_path, "localhost", authority), certify(tmp_path, "client", authority)
     (tmp_path / "right").write_text("pä ss:@/word\r\n", newline="")
     (tmp_path / "wrong").write_text("guess")
-    subprocess.run([program("mosquitto_passwd"), "-cb", "logins", "me", "pä ss:@/word"], check=True)
+    subprocess.run(
+        [program("mosquitto_passwd"), "-c", "-b", "logins", "me", "pä ss:@/word"], check=True
+    )
     port = free_port()
     settings = (
         f"user {psutil.Process().username()}", "password_file logins", f"listener {port} 127.0.0.1",

@@ -96,6 +96,7 @@ def test_small_feeders_are_merged_and_reported(site, command, table):
     sizes = {"North": 25, "Mill Lane": 6, "Süd": 6}
     rows = [f"00{feeder[0]}{n};{feeder};x" for feeder, size in sizes.items() for n in range(size)]
     saved = "\r\n".join(["\ufeffFeeder map, March", "", "MPAN;LV Feeder Code;Notes", *rows, ";;"])
+    saved = saved.replace("00M3;Mill Lane", "00M3;MILL\xa0 lane")
     outcome = command("enroll", site.path, table(saved), "--json")
     assert (outcome["meters"], outcome["groups"]) == (37, 3)
     assert outcome["merged_feeders"] == [["Mill Lane", "Süd"]]

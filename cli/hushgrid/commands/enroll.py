@@ -66,3 +66,5 @@ def run(
             at_s=time_of(at, "--at"),
         )
     announce(site, outcome, json)
+    if roster and not (json or candidates[0].feeder):
+        print(f"{roster} names no feeders. To group by feeder, give it a column called feeder.")

@@ -36,8 +36,11 @@ def read_candidates(path: Path) -> list[Candidate]:
     table = read_table(path, _COLUMNS, optional=list(_COLUMNS)[1:], max_bytes=MAX_BYTES)
     required = [column for column in ("feeder", "public_key") if any(table.texts(column))]
     candidates: dict[str, Candidate] = {}
+    spellings: dict[str, str] = {}  # A feeder's first, whatever the case and spacing of others.
     for row in table.rows:
         name, feeder, privacy_class, key = (row.cells[column] for column in _COLUMNS)
+        feeder = " ".join(feeder.split())
+        feeder = spellings.setdefault(feeder.casefold(), feeder)
         try:
             check_name(name)
             if _ROUNDED.fullmatch(name):
