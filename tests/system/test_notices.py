@@ -19,9 +19,9 @@ DAY = 24 * HOUR
 
 @pytest.fixture
 def flat(tmp_path):
-    def version(price):
+    def version(price, currency="GBP"):
         path = tmp_path / "tariff.toml"
-        path.write_text(f'currency = "GBP"\nimport_per_kwh = "{price}"')
+        path.write_text(f'currency = "{currency}"\nimport_per_kwh = "{price}"')
         return TariffVersion(2, MONDAY, load_tariff(path, None))
 
     return version
@@ -48,9 +48,9 @@ def test_a_meter_that_missed_a_tariff_asks_for_it_and_is_billed_by_it(tmp_path, 
         assert last_bill(world)[5] == f"{(used_wh + 5) // 10 / 100:.2f}"
 
 
-def test_a_tariff_above_the_floors_price_cap_is_refused_and_reported(tmp_path, flat):
+def test_a_tariff_that_meters_refuse_is_reported_and_marks_the_bill(tmp_path, flat):
     with World(tmp_path / "site", end_s=MONDAY + DAY) as world:
-        world.site.operator.add_tariff(flat("50"))
+        world.site.operator.add_tariff(flat("1", "EUR"))
         live(world, MONDAY + DAY, 3 * HOUR)
 
         assert refusal_counts(world.store) == {2: 4}
