@@ -28,8 +28,9 @@ def store(new_location):
         yield opened
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser(program):
+    """Playwright keeps an event loop running, so it must end before other modules' tests."""
     path = program("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)

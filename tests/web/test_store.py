@@ -1,6 +1,7 @@
 import itertools
 import random
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -12,7 +13,7 @@ from alembic.migration import MigrationContext
 
 from hushgrid_operator.clustering import segment
 from hushgrid_operator.records import Label, Lost, Member, Profile, Refusal, Status, Tally
-from hushgrid_operator.store import Store, StoreError, bills, core, exports, homes, schema, windows
+from hushgrid_operator.store import Store, StoreError, bills, exports, homes, schema, windows
 from hushgrid_operator.store.database import connect
 from hushgrid_operator.store.roster import Silence, meter_listing
 from hushgrid_operator.store.series import fleet_series, group_series
@@ -178,7 +179,8 @@ def test_a_later_epoch_has_its_own_members_and_windows(store):
 
 
 def test_silent_meters_come_from_the_bitmaps(store, monkeypatch):
-    monkeypatch.setattr(core, "_now_us", itertools.count(0, 10**6).__next__)
+    clock_us = itertools.count(0, 200_000)
+    monkeypatch.setattr(time, "time_ns", lambda: next(clock_us) * 1000)
     store.add_epoch(1, START_S, SIGMA_S, reversed(list(members(3))))
     for step in range(100):
         absent = [9, *([49] * (step >= 10)), *([3] * (step >= 98))]
@@ -195,6 +197,7 @@ def test_silent_meters_come_from_the_bitmaps(store, monkeypatch):
     ]
     store.record([window(2, 81, 1, [7])])  # It is behind, but moving.
     assert Silence(store, windows.current_epoch(store)).meters == [59, 99, 107]
+    clock_us = itertools.count(10**9)
     store.record([Tally(0, 1, START_S + 110 * SIGMA_S, {}, {})])
     assert len(Silence(store, windows.current_epoch(store)).meters) == 150
 

@@ -61,7 +61,7 @@ class Clustering(BaseModel):
     groups: Clusters
 
 
-def _now_us() -> int:
+def now_us() -> int:
     return time.time_ns() // 1000
 
 
@@ -121,7 +121,7 @@ class Store:
         for record in batch:
             given[type(record)].append(record)
         with self._lock:
-            batch_us = _now_us()
+            batch_us = now_us()
             with self._writing() as writer:
                 writer.insert(schema.commits, self._commits)
                 writes.windows(writer, given[kinds.Window], batch_us)
@@ -131,7 +131,7 @@ class Store:
                 writes.plain(writer, schema.refusals, given[kinds.Refusal])
                 writes.plain(writer, schema.lost, given[kinds.Lost])
                 writes.tallies(writer, given[kinds.Tally])
-            durable_us = _now_us()
+            durable_us = now_us()
             self._commits = [(batch_us, durable_us)] if given[kinds.Window] else []
         return durable_us
 

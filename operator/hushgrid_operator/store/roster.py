@@ -1,6 +1,5 @@
 """Reading the meters and groups, and who among them has gone silent."""
 
-import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from hushgrid_operator.store.core import Listing, Store
+from hushgrid_operator.store.core import Listing, Store, now_us
 from hushgrid_operator.store.schema import group_clusters, groups, meters, totals, windows
 from hushgrid_operator.store.windows import current_epoch, last_stored_us, overdue_s, tallies
 from hushgrid_protocol.units import HOUR_S, WEEK_S
@@ -78,15 +77,15 @@ class Silence:
         self.epoch = epoch
         count = min(max(2 * HOUR_S // epoch.sigma_s, 2), 4)
         due_s = max((t.now_s for t in tallies(store)), default=0) - overdue_s(store, epoch)
-        stored_us = last_stored_us(store) or 0
-        flowing = time.time() * 1e6 - stored_us < _RECENT_US
+        recent_us = now_us() - _RECENT_US
+        flowing = (last_stored_us(store) or 0) >= recent_us
         missed = 0 if flowing else max(due_s - epoch.newest_s, 0) // epoch.sigma_s
         self.since_s = max(epoch.newest_s + (missed - count + 1) * epoch.sigma_s, epoch.start_s)
         heard: dict[int, int] = {}
         for group, delivered in store.rows(self._windows.where(windows.c.start_s >= self.since_s)):
             heard[group] = heard.get(group, 0) | int.from_bytes(delivered, "little")
-        if len(heard) < epoch.groups and not missed:
-            heard = self._catching_up(stored_us - _RECENT_US, count) | heard
+        if flowing and len(heard) < epoch.groups:
+            heard = self._catching_up(recent_us, count) | heard
         self._places: dict[int, tuple[int, int]] = {}
         self.held_groups: set[int] = set()
         query = sa.select(groups.c.group, groups.c.size, groups.c.members)

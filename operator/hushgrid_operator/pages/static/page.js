@@ -24,7 +24,8 @@ function template() {
     gridcolor: colour("--line", 70),
     linecolor: colour("--line"),
     zerolinecolor: colour("--line"),
-    title: { standoff: 10 },
+    ticklabelstandoff: 5,
+    title: { standoff: 10, font: { size: 12 } },
   };
   const clear = "rgba(0,0,0,0)";
   const layout = {

@@ -1,6 +1,5 @@
 """Bills by period, one itemised bill, and the tariffs."""
 
-from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -34,8 +33,9 @@ def _days(store: Store, start_s: int, end_s: int) -> str:
 
 
 def _period_name(store: Store, period_s: int) -> str:
-    pattern = "%B %Y" if store.settings.billing_period == "month" else "Week of %d %b %Y"
-    return datetime.fromtimestamp(period_s, store.settings.zone).strftime(pattern)
+    if store.settings.billing_period == "month":
+        return when(period_s, store.settings.zone, "%B %Y")
+    return "Week of " + when(period_s, store.settings.zone, "%d %b %Y")
 
 
 def bill_table(store: Store, rows: list[Any]) -> Table:
@@ -73,7 +73,7 @@ def period_bills(store: Stored, period: Moment | None = None, after: After = Non
         ),
         Stat("Import", quantity(sum(t.import_wh for t in chosen), "Wh")),
         Stat("Export", quantity(sum(t.export_wh for t in chosen), "Wh")),
-        Stat("Incomplete", incomplete, "each says why", "warn" if incomplete else "good"),
+        Stat("Incomplete", incomplete, "bills with notes", "warn" if incomplete else "good"),
     ]
     charts = []
     for total in chosen:

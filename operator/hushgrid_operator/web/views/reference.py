@@ -49,7 +49,7 @@ def privacy(store: Stored, privacy_class: str = "", share: Share = "none") -> HT
         Stat("Homes in a sum, α", settings.alpha, "at least"),
         Stat("Window, σ", format_duration(epoch.sigma_s if epoch else settings.sigma_s)),
         Stat("Noise, ε", epsilon, f"per {noise.sensitivity_w / 1000:g} kW over one reading"),
-        Stat("Privacy level", ledger["level"], "of III, after Zhang et al."),
+        Stat("Privacy level", ledger["level"], "on Zhang's scale; III is best"),
     ]
     who, *costs = (Section(t.title, [Table(t.columns, t.rows, t.caption)]) for t in tables(ledger))
     return view(
