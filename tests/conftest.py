@@ -54,3 +54,20 @@ def mosquitto(program, tmp_path):
 
     with Mosquitto(program("mosquitto"), tmp_path) as broker:
         yield broker
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _no_skips((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _no_skips((yield))
+
+
+def _no_skips(report):
+    """CI installs everything that tests need, so a skip there is a failure."""
+    if report.skipped and os.environ.get("HUSHGRID_TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
+    return report
