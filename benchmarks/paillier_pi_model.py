@@ -33,8 +33,8 @@ def look_ups(out, table, digits):
         store(address(out, 0), row, look_up(address(table, row * ENTRIES), digit))
 
 
-def loop_cycles(function, instruction):
-    """Cycles a turn of the longest loop that holds the instruction."""
+def loop_cycles(function, instruction, each):
+    """Cycles for `each` of these instructions, in the longest loop that holds them."""
     function.compile((numba.typeof(np.empty(1, LIMB)),) * 3)
     [assembly] = function.inspect_asm().values()
     loops = re.findall(r"^(\.LBB\w+):\n((?:\t.*\n)+?)\t\S+\t\1\n", assembly, re.MULTILINE)
@@ -44,7 +44,7 @@ def loop_cycles(function, instruction):
     cycles = int(re.search(r"Total Cycles:\s+(\d+)", report)[1]) / 100
     lines, wanted = body.count("\n"), body.count(instruction)
     print(f"{lines} instructions, {wanted} of them {instruction}: {cycles:.0f} cycles")
-    return cycles
+    return cycles * each / wanted
 
 
 def block_products(bits):
@@ -55,7 +55,8 @@ def block_products(bits):
 
 assert kernel_name() == "portable-neon" and CPU in BOARDS, __doc__
 board, hertz = BOARDS[CPU]
-product_s, look_up_s = loop_cycles(products, "umlal") / hertz, loop_cycles(look_ups, "tbl") / hertz
+product_s = loop_cycles(products, "umlal", 2 * BLOCK**2) / hertz
+look_up_s = loop_cycles(look_ups, "tbl", ENTRIES // 8) / hertz
 for bits in 2048, 3072:
     product, reduction = block_products(bits)
     windows = bits / 2 / WINDOW_BITS

@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from hushgrid.bench import best_seconds, cpu_seconds
+from hushgrid.bench import cpu_seconds, median_seconds
 from hushgrid_protocol.paillier import generate_keypair, kernel_name
 
 imported_s = time.process_time()
@@ -28,5 +28,5 @@ for sizes in [30] * 10, rng.integers(2, 101, 400), rng.integers(2, 19, 2000), [2
     wire = pool[rng.integers(len(pool), size=len(labels))].to_bytes()
     call = functools.partial(sum_by, wire, labels, len(sizes))
     assert private.decrypt(public.ciphertexts_from_bytes(call())[:8]) == list(sizes[:8])
-    us = best_seconds(functools.partial(cpu_seconds, call), 0.5) / len(labels) * 1e6
+    us = median_seconds(functools.partial(cpu_seconds, call), 0.5) / len(labels) * 1e6
     print(f"{len(labels):,} in {len(sizes):,} labels of {min(sizes)} to {max(sizes)}: {us:.2f} µs")

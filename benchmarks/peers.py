@@ -1,7 +1,7 @@
 """Time hushgrid beside the other Paillier libraries and OpenDP, in one run, on one core.
 
-Run benchmarks/peers-install.sh first. The libraries take turns at each operation, and each keeps
-its shortest CPU time. The output is a Markdown table of µs a value.
+Run benchmarks/peers-install.sh first. The libraries take turns at each operation, in rounds.
+The output is a Markdown table of median CPU time, in µs a value.
 """
 
 import argparse
@@ -14,8 +14,9 @@ import sys
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 
-from hushgrid.bench import PHE_BATCH, best_seconds, readings
+from hushgrid.bench import PHE_BATCH, median_seconds, readings
 from hushgrid_protocol.paillier import kernel_name
 
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "RAYON_NUM_THREADS", "YACL_NUM_THREADS"], "1")
@@ -77,9 +78,9 @@ def compare(title: str, libraries: dict[str, Library], bits: int, options) -> No
                 us = defaultdict(list)
                 for name in names * options.rounds:
                     timed = functools.partial(ask, workers[name], operation)
-                    us[name].append(best_seconds(timed, 0.1) / counts[name] * 1e6)
+                    us[name].append(median_seconds(timed, 0.1) / counts[name] * 1e6)
                 cells = [
-                    f"{float(f'{min(us[name]):.3g}'):,g}{'*' * (counts[name] < batch)}"
+                    f"{float(f'{median(us[name]):.3g}'):,g}{'*' * (counts[name] < batch)}"
                     for name in names
                 ]
                 print(f"| {operation} | {batch:,} | {' | '.join(cells)} |", flush=True)

@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import operator
 import platform
+import statistics
 import time
 from collections.abc import Callable
 from typing import Any
@@ -25,12 +26,15 @@ def cpu_seconds(call: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
-def best_seconds(timed: Callable[[], float], budget_s: float) -> float:
-    """Repeat until the budget is spent, at least once, and keep the shortest time."""
-    deadline, best = time.monotonic() + budget_s, timed()
+def median_seconds(timed: Callable[[], float], budget_s: float) -> float:
+    """Repeat until the budget is spent, and at least once.
+
+    The shortest time would mislead: a virtual machine's CPU clock now and then reads far too low.
+    """
+    deadline, times = time.monotonic() + budget_s, [timed()]
     while time.monotonic() < deadline:
-        best = min(best, timed())
-    return best
+        times.append(timed())
+    return statistics.median(times)
 
 
 def readings(count: int) -> list[int]:
@@ -75,7 +79,7 @@ def measure(key_bits: int, batch: int, budget_s: float) -> dict[str, Any]:
 
     def each_us(work: Work, count: int) -> dict[str, float]:
         timers = {name: functools.partial(cpu_seconds, call) for name, call in work.items()}
-        return {name: best_seconds(timed, budget_s) / count * 1e6 for name, timed in timers.items()}
+        return {name: median_seconds(t, budget_s) / count * 1e6 for name, t in timers.items()}
 
     start = time.process_time()
     public, private = generate_keypair(key_bits)

@@ -116,11 +116,8 @@ def _scan(
     carried = tiles.empty()
     for k in range(0, 2 * size - BLOCK, BLOCK):
         first, stop = max(0, k + BLOCK - size), min(k + BLOCK, size)
-        middle, before, through = (
-            k % (2 * BLOCK) == 0,
-            at(diagonals, 2 * first),
-            at(diagonals, 2 * stop),
-        )
+        before, through = at(diagonals, 2 * first), at(diagonals, 2 * stop)
+        middle = k % (2 * BLOCK) == 0  # Whether i = j occurs in this column.
         if k < size:
             tile = tiles.empty()
             if given(b):
