@@ -2,7 +2,7 @@
 
 python benchmarks/aggregator.py            # the baseline, a burst in both orders, a catch-up
 python benchmarks/aggregator.py million    # 100,000 enrolled meters against 1,000,000
-python benchmarks/aggregator.py latency    # 10,000 frames a second for 30 s, in both orders
+python benchmarks/aggregator.py latency    # 10,000 frames a second for 30 s
 """
 
 import asyncio
@@ -31,12 +31,15 @@ RUNS = {
     "million": [
         "--shape burst --meters 100000",
         "--shape burst --meters 1000000",
-        "--meters 100000 --rate 30000 --duration 34s",
-        "--meters 1000000 --rate 30000 --duration 34s",
+        "--meters 100000 --rate 40000 --duration 25s",
+        "--meters 1000000 --rate 40000 --duration 25s",
+        "--shape burst --meters 100000 --order random",
+        "--shape burst --meters 1000000 --order random",
     ],
     "latency": [
         "--meters 100000 --rate 10000 --duration 30s",
         "--meters 100000 --rate 10000 --duration 30s --order random",
+        "--meters 100000 --rate 10000 --duration 30s --loss 0.01",
     ],
 }
 

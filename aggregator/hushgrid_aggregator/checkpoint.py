@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from pydantic import ConfigDict
+
 from hushgrid_protocol.bulletins import Status
 from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.folders import Folder
@@ -50,7 +52,7 @@ class Progress(Document):
     None between a restore and the moment when the time is next known.
     """
 
-    model_config = Document.model_config | {"frozen": False}
+    model_config = ConfigDict(frozen=False)
 
     status: Status
     ends_s: dict[int, int] = {}  # noqa: RUF012

@@ -121,7 +121,7 @@ class Windows:
         np.maximum.at(received_us, slots, readings.arrived_us)
 
         carried = [slot for slot, window in enumerate(windows) if window.total]
-        addends = key.ciphertexts_from_bytes(b"".join([wire, *(w.total for w in windows)]))
+        addends = key.ciphertexts_from_bytes(wire + b"".join(w.total for w in windows))
         labels = np.concatenate([slots, np.array(carried, np.int64)])
         totals = addends.sum_by(labels, len(windows)).to_bytes()
 

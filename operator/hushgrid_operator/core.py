@@ -1,7 +1,7 @@
 """The operator: bulletins in, decrypted records stored, receipts and notices out."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from hushgrid_operator import records
@@ -19,6 +19,7 @@ from hushgrid_protocol.topics import Message
 
 _LOOK_EVERY_S = 1.0
 _REMEMBERED_RECEIPTS = 4_096
+_RECORDS_IN_A_COMMIT = 128  # Or a bulletin more. In a backlog, the first do not wait for the last.
 
 Listener = Callable[[Sequence[records.Record]], None]
 
@@ -26,6 +27,18 @@ Listener = Callable[[Sequence[records.Record]], None]
 class _Arrival(NamedTuple):
     bulletin: Bulletin
     arrived_us: int
+
+
+def _batches(arrivals: Iterable[_Arrival]) -> Iterator[list[_Arrival]]:
+    batch, size = [], 0
+    for arrival in arrivals:
+        batch.append(arrival)
+        size += len(arrival.bulletin.releases) + len(arrival.bulletin.reports)
+        if size >= _RECORDS_IN_A_COMMIT:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 class Operator:
@@ -100,8 +113,8 @@ class Operator:
                     fresh[receipt] = _Arrival(self._open(payload), int(arrived_s * 1e6))
             except InvalidMessage as invalid:
                 self.dropped[invalid.reason] += 1
-        if fresh:
-            decrypted = self._decrypt(list(fresh.values()))
+        for batch in _batches(fresh.values()):
+            decrypted = self._decrypt(batch)
             self._store.record(decrypted)
             for listener in self._listeners:
                 listener(decrypted)

@@ -19,7 +19,7 @@ from hushgrid_protocol.topics import Message
 _PUBLISH = 0x30  # At QoS 0. The lowest bit marks a retained message.
 _LONGEST_LENGTH_BYTES = 4
 _MAX_PACKET_BYTES = MAX_MESSAGE_BYTES + (1 << 17)  # Leaves room for the longest topic.
-_READ_BYTES = 1 << 20
+_READ_BYTES = 1 << 18
 
 Receiver = Callable[[list[bytes], int], None]
 """Takes payloads, and the count of messages that were too large to keep."""

@@ -158,6 +158,8 @@ class Link:
             try:
                 await self._hold_connection()
             except aiomqtt.MqttError as error:
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise asyncio.CancelledError from None  # The broker did not take the goodbye.
                 if str(error) != self.failure:
                     log.warning("no connection to %s: %s; retrying", self.broker, error)
                 self.failure = str(error)

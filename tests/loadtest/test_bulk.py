@@ -2,7 +2,9 @@
 
 import asyncio
 import random
+import signal
 import tracemalloc
+from functools import partial
 
 import aiomqtt
 import pytest
@@ -118,6 +120,29 @@ def test_more_than_a_socket_holds_passes_both_ways_with_a_plain_client(mosquitto
         assert (heard, oversized, link.connections) == (payloads, 1, 1)
 
     with_link(mosquitto, exchange)
+
+
+def test_a_link_to_a_frozen_broker_queues_no_more_and_can_be_stopped(mosquitto, monkeypatch):
+    monkeypatch.setattr(links, "_CONGESTED_S", 0.05)
+    monkeypatch.setattr(links, "BulkClient", partial(links.BulkClient, timeout=2))
+
+    async def main():
+        link = Link(Broker.parse(mosquitto.url))
+        task = asyncio.create_task(link.run())
+        while not link.connected:
+            await asyncio.sleep(0.01)
+        mosquitto.process.send_signal(signal.SIGSTOP)
+        batch = [Message("out", bytes(MAX_MESSAGE_BYTES))] * 32
+        tracemalloc.start()
+        for _ in range(10):
+            await link.publish(batch)
+        kept = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        task.cancel()
+        await asyncio.wait([task], timeout=20)
+        assert (kept < 40 << 20, link.blocked_s > 0.3, task.cancelled()) == (True, True, True)
+
+    asyncio.run(main())
 
 
 def test_a_full_inbox_counts_what_it_turns_away(mosquitto, monkeypatch):

@@ -75,16 +75,17 @@ def test_percentiles_do_not_average_away_the_slowest():
         ("delivery", 0.9, {}, "broker"),
         ("delivery", 0.1, {"resent": 50}, "broker"),
         ("delivery", 0.1, {}, "aggregator"),
-        ("delivery", 0.0, {}, "unknown"),
+        ("delivery", None, {}, "unknown"),
         ("release", 0.1, {}, "aggregator"),
         ("operator", 0.1, {}, "operator"),
     ],
 )
 def test_the_limit_is_where_the_slow_totals_waited(epoch, slow_stage, broker_s, sending, part):
     times_s = np.cumsum([[0, *(1 if s == slow_stage else 0.001 for s in STAGES)]] * 10, axis=1)
-    used = {"broker": Usage(broker_s, 1), "aggregator": Usage(0.5, 1)}
+    cpu_s = {"broker": broker_s, "aggregator 0": 0.5, "aggregator 1": 0.5, "operator": 0.3}
+    used = {name: Usage(own, 1) for name, own in cpu_s.items() if own}
     outcome = Outcome(
-        make_schedule(Load(23), epoch, 0, 1),
+        make_schedule(Load(23, 100), epoch, 0, 1),
         replace(Sending(0, np.zeros(23)), **sending),
         Totals(10, 0, times_s),
         Counts(Counter(), Counter()),

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from hushgrid.loadtest.schedule import Schedule
 from hushgrid_meter.core import Tuning
 from hushgrid_meter.network import Unreliable
+from hushgrid_protocol.backoff import backoff_s
 from hushgrid_protocol.envelopes import Kind, tag
 from hushgrid_protocol.errors import InputError, InvalidMessage
 from hushgrid_protocol.link import Broker, Link
@@ -55,6 +56,7 @@ class Generator:
         self._links += [Link(broker) for _ in range(connections - 1)]
         self._marks = np.zeros(len(epoch.numbers), np.int64)
         self._resends = np.zeros_like(self._marks)  # since each meter's mark last moved
+        self._jitter = np.array([backoff_s(1, 0) for _ in range(len(epoch.numbers))])
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
@@ -138,7 +140,8 @@ class Generator:
 
     def _overdue(self, meters: NDArray[np.int64], ages: NDArray[np.float64]) -> NDArray[np.bool_]:
         """Back off as a meter does. Its later frames were refused, so they go again too."""
-        late = meters[ages > 1 << self._resends[meters].clip(max=_MOST_DOUBLINGS)]
+        waits = self._jitter[meters] * (1 << self._resends[meters].clip(max=_MOST_DOUBLINGS))
+        late = meters[ages > waits]
         self._resends[late] += 1
         return np.isin(meters, late)
 

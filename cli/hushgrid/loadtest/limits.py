@@ -7,7 +7,8 @@ import numpy as np
 from hushgrid.loadtest.outcome import STAGES, Outcome
 
 _QUEUED_S = 0.1  # Under this at the 99th percentile, nothing was waiting long.
-_BUSY = 0.8
+_BUSY = 0.8  # of all cores
+_IDLE = 0.4  # of one core
 
 
 class Limit(NamedTuple):
@@ -15,44 +16,48 @@ class Limit(NamedTuple):
     explanation: str
 
 
+def _busiest(outcome: Outcome, suspects: tuple[str, ...]) -> Limit:
+    cpu_s: dict[str, float] = {}
+    for name, own in outcome.usage().items():
+        if (role := name.split()[0]) in suspects:
+            cpu_s[role] = max(cpu_s.get(role, 0), own.cpu_s)
+    if len(cpu_s) < len(suspects):
+        parts = " or ".join(suspects)
+        return Limit("unknown", f"The {parts} was the limit; not all can be watched from here.")
+    part = max(cpu_s, key=cpu_s.__getitem__)
+    if cpu_s[part] < _IDLE * outcome.seconds:
+        causes = "a disk, the network or other programs"
+        return Limit("unknown", f"Work queued while no process was busy; suspect {causes}.")
+    return Limit(part, f"The {part} was the limit: work queued, and it was the busiest on the way.")
+
+
+def _blame(outcome: Outcome, stage: str, wait_s: float, loss: float) -> Limit:
+    sending, dropped = outcome.sending, outcome.counts.dropped
+    if stage == "generator" and sending.blocked_s < wait_s / 2:
+        return Limit("generator", "The generator was the limit: it sent frames late.")
+    if stage == "delivery" and loss:
+        return Limit("loss", "The slowest totals waited for lost frames to be resent.")
+    if stage == "delivery" and sending.resent and not {"duplicate", "overloaded"} & dropped.keys():
+        return Limit("broker", "The broker was the limit: it discarded frames, which were resent.")
+    if stage == "operator":
+        return Limit("operator", "The operator was the limit: totals queued to be decrypted.")
+    if outcome.schedule.load.rate is None:  # What comes all at once queues at every stage.
+        return _busiest(outcome, ("broker", "aggregator", "operator"))
+    if stage == "generator":
+        return Limit("broker", "The broker was the limit: it took frames slower than they came.")
+    # A queue in the broker or in the aggregator may be waiting for the next party.
+    return _busiest(outcome, ("broker" if stage == "delivery" else "operator", "aggregator"))
+
+
 def find_limit(outcome: Outcome, loss: float, cores: int) -> Limit | None:
-    """Blame the stage in which the slowest tenth of the totals spent most of their time."""
+    """Start from the stage in which the slowest tenth of the totals spent most of their time."""
     latencies_s = outcome.latencies_s
     if not len(latencies_s) or np.percentile(latencies_s, 99) < _QUEUED_S:
         return None
     slowest = outcome.totals.times_s[latencies_s >= np.percentile(latencies_s, 90)]
-    waits_s = dict(zip(STAGES, np.diff(slowest).mean(axis=0), strict=True))
-    stage = max(waits_s, key=waits_s.__getitem__)
-    usage = outcome.usage()
-    broker_s = usage["broker"].cpu_s if "broker" in usage else 0.0
-    shard_s = max(
-        (u.cpu_s for name, u in usage.items() if name.startswith("aggregator")), default=0
-    )
-    lost = outcome.sending.resent and not outcome.counts.dropped.keys() & {
-        "duplicate",
-        "overloaded",
-    }
-
-    if stage == "operator":
-        limit = Limit("operator", "The operator was the limit: totals queued to be decrypted.")
-    elif stage in ("gathering", "release"):
-        limit = Limit("aggregator", "The aggregator's steps and checkpoints were the limit.")
-    elif stage == "generator" and outcome.sending.blocked_s < waits_s[stage] / 2:
-        limit = Limit("generator", "The generator was the limit: it sent frames late.")
-    elif stage == "delivery" and loss:
-        limit = Limit("loss", "The slowest totals waited for lost frames to be resent.")
-    elif stage == "generator":
-        limit = Limit("broker", "The broker was the limit: it took frames slower than they came.")
-    elif lost:
-        limit = Limit("broker", "The broker was the limit: it discarded frames, which were resent.")
-    elif not (broker_s and shard_s):
-        limit = Limit("unknown", "Frames queued in the broker, for its sake or the aggregator's.")
-    elif broker_s > shard_s:
-        limit = Limit("broker", "The broker was the limit: it used more CPU than the aggregator.")
-    else:
-        limit = Limit("aggregator", "The aggregator was the limit: frames queued for it.")
-
-    share = sum(own.cpu_s for own in usage.values()) / (cores * outcome.seconds)
+    waits_s = np.diff(slowest).mean(axis=0)
+    limit = _blame(outcome, list(STAGES)[waits_s.argmax()], waits_s.max(), loss)
+    share = sum(own.cpu_s for own in outcome.usage().values()) / (cores * outcome.seconds)
     if share < _BUSY:
         return limit
     crowding = f" The test's processes kept this machine's {cores} cores {min(share, 1):.0%} busy."

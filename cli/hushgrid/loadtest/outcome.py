@@ -19,11 +19,11 @@ Floats = NDArray[np.float64]
 
 PERCENTILES = {"p50": 50, "p99": 99, "p999": 99.9, "max": 100}
 STAGES = {
-    "generator": "Due, until sent",
-    "delivery": "Sent, until the aggregator has read it (with any resends)",
-    "gathering": "Waiting for the aggregator's next step",
-    "release": "Opening, summing, checkpoint and signature, until the operator has read it",
-    "operator": "Waiting, decrypting and storing",
+    "generator": "from due to sent",
+    "delivery": "until the aggregator has read it, with any resends",
+    "gathering": "until the aggregator's next step",
+    "release": "summing, checkpoint and signature, until the operator has read it",
+    "operator": "waiting, decrypting and storing",
 }
 
 

@@ -31,13 +31,17 @@ def _ms(value: float | None) -> str:
     return "-" if value is None else f"{value:,.1f}"
 
 
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def _setup(s: Summary) -> str:
     order = "in random order" if s["order"] == "random" else "group by group"
     loss = f", {s['loss']:.1%} loss" if s["loss"] else ""
     return (
         f"{s['shape'].capitalize()} load from {s['meters']:,} simulated meters, {order}, through "
-        f"{s['broker']}; {s['key_bits']}-bit keys, {s['shards']} shard(s), "
-        f"{s['connections']:,} connection(s){loss}."
+        f"{s['broker']}; {s['key_bits']}-bit keys, {_count(s['shards'], 'shard')}, "
+        f"{_count(s['connections'], 'connection')}{loss}."
     )
 
 
@@ -52,7 +56,7 @@ def _frames(summary: Summary) -> str:
     frames = summary["frames"]
     dropped = "".join(f", {n:,} dropped as {why}" for why, n in frames["dropped"].items())
     return (
-        f"{frames['sent']:,} of {summary['readings_per_frame']} reading(s) each, "
+        f"{frames['sent']:,} of {_count(summary['readings_per_frame'], 'reading')} each, "
         f"{frames['resent']:,} resent{dropped}"
     )
 
@@ -114,7 +118,11 @@ def _latency_figures(outcome: Outcome) -> list[Block]:
     if not len(latencies_ms):
         return []
     shares = 1 - np.logspace(0, -3, 61)
-    ticks = {"tickvals": [2, 10, 100, 1000], "ticktext": ["50", "90", "99", "99.9"]}
+    ticks = {
+        "tickvals": [2, 10, 100, 1000],
+        "ticktext": ["50", "90", "99", "99.9"],
+        "range": [0, 3.1],
+    }
     curve = _line("latency", 1 / (1 - shares), np.quantile(latencies_ms, shares, method="higher"))
     ranks = np.linspace(0, len(latencies_ms) - 1, min(len(latencies_ms), _MOST_POINTS))
     kept = latencies_ms.argsort()[ranks.astype(int)]
@@ -169,7 +177,7 @@ def _ramp(summary: Summary) -> Block:
         ]
         for step in steps
     ]
-    figure = Figure([*lines, budget], _axes("Frames a second", "ms", type="log"))
+    figure = Figure([*lines, budget], _axes("Frames a second", "ms"))
     return Section(
         "Ramp", [Row([figure, Table(["Frames a second", "p99, ms", "Sustained"], rows)])]
     )
@@ -192,7 +200,9 @@ def write_report(path: Path, summary: Summary, outcome: Outcome) -> None:
     ]  # fmt: skip
     if cpu_us := summary["aggregator"]["cpu_us_per_frame"]:
         stats.append(Stat("Aggregator", f"{cpu_us:,.1f} µs", "of CPU for each frame"))
-    stages = [[STAGES[name], *row.values()] for name, row in summary["stages_ms"].items()]
+    stages = [
+        [f"{name}: {STAGES[name]}", *row.values()] for name, row in summary["stages_ms"].items()
+    ]
     processes = [[name, *used.values()] for name, used in summary["processes"].items()]
     blocks: list[Block] = [
         Stats(stats),

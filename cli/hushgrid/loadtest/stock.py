@@ -54,14 +54,9 @@ class Stock:
             positions, intervals = schedule.positions[part], schedule.intervals[part]
             # A meter does not wait for its earlier frames, so each says what must precede it.
             afters = np.where(intervals > schedule.first, intervals, 0)
-            table = [
-                positions,
-                epoch.groups[positions],
-                epoch.numbers[positions],
-                intervals,
-                afters,
-            ]
-            rows = zip(self._rows[picks[part]], np.column_stack(table).tolist(), strict=True)
+            groups, meters = epoch.groups[positions], epoch.numbers[positions]
+            table = np.array([positions, groups, meters, intervals, afters]).T
+            rows = zip(self._rows[picks[part]], table.tolist(), strict=True)
             for body, (position, group, *fields) in rows:
                 topic, digest = self._routes[group]
                 header, key = Header(*start, *fields), epoch.seal_key(position)

@@ -175,8 +175,8 @@ def _sum_up(plan: Plan, setup: dict[str, Any], outcomes: list[Outcome]) -> Resul
     if plan.min_rate and (rate or 0) < plan.min_rate:
         failures.append(f"{rate or 0:,.0f} frames a second is below --min-rate {plan.min_rate:g}")
     if limit := find_limit(limited, plan.loss, setup["cores"]):
-        above = f"At {limited.schedule.load.rate:,.0f} frames a second: " if ramp else ""
-        notes.insert(0, above + limit.explanation)
+        where = f" That was at {limited.schedule.load.rate:,.0f} frames a second." if ramp else ""
+        notes.insert(0, limit.explanation + where)
     if (checked := figures["totals"]["checked"]) < 1000:
         notes.append(f"With only {checked:,} totals, p99.9 is the slowest of them.")
     if figures["aggregator"]["peak_rss_mb"] is None:
