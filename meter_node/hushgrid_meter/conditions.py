@@ -43,11 +43,12 @@ class Blackout(NamedTuple):
     share: float = 1.0
 
 
-# The times are those of benchmarks/paillier_pi_model.py; the Pi 5's is the Pi 4's at 2.4 GHz.
+# The times are those of benchmarks/paillier_pi_model.py, and so a floor. The Pi 5's is the Pi 4's
+# at 2.4 GHz. Shares and outboxes are assumptions.
 BOARDS = {
-    "pi-zero-2w": Board(30.0, 0.25, 30 * DAY_S),
-    "pi-4": Board(15.0, 0.25),
-    "pi-5": Board(15.0 * 1.5 / 2.4, 0.25),
+    "pi-zero-2w": Board(10.2, 0.25, 30 * DAY_S),
+    "pi-4": Board(3.2, 0.25),
+    "pi-5": Board(3.2 * 1.5 / 2.4, 0.25),
 }
 # Round figures of the right order, not measurements of any network.
 UPLINKS = {

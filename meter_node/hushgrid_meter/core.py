@@ -68,7 +68,8 @@ class Meters:
         self.dropped: Counter[Reason] = Counter()
         self.end_s = round_up(int(source.spans_s[:, 1].max()), step_s)
         meters, first = len(source.spans_s), folder.ticket.terms[0]
-        self._block_s = min(DAY_S, max(1, _BLOCK_READINGS // meters) * step_s)
+        self._kept_s = round_up(tuning.conditions.board.outbox_s, step_s)
+        self._block_s = min(DAY_S, self._kept_s, max(1, _BLOCK_READINGS // meters) * step_s)
         self._gates: Gates | None = None
         if tuning.conditions != Conditions(seed=tuning.conditions.seed):
             self._gates = Gates(tuning.conditions, meters, step_s, first.key.bits, first.start_s)
@@ -199,11 +200,10 @@ class Meters:
 
     def _record(self, block: Block) -> list[Lane]:
         """This is the one durable write of an interval."""
-        kept_s = self._tuning.conditions.board.outbox_s
         with self.outbox.transaction():
             lanes = self.recorder.record(block, last=block.end_s == self.end_s)
             in_flight = self.sender.readings_in_flight
-            self.outbox.expire((block.end_s - kept_s) // self._step_s, in_flight)
+            self.outbox.expire((block.end_s - self._kept_s) // self._step_s, in_flight)
             if isinstance(self.source, LiveHome):
                 self.outbox.put(STATE, self.source.to_bytes())
         return lanes
