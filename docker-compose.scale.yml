@@ -3,16 +3,12 @@
 #   export COMPOSE_FILE=docker-compose.yml:docker-compose.scale.yml
 #   docker compose up -d --wait
 #
-# It is a deployment of its own, with its own volumes, on the same ports as the plain stack.
+# It is a deployment of its own, with its own volumes, on the plain stack's ports and three more.
 name: hushgrid-scale
 
 x-database: &database
   HUSHGRID_DATABASE: postgresql://hushgrid@postgres/hushgrid
   PGPASSFILE: /site/operator/pgpass
-
-x-shard: &shard
-  extends: { file: docker-compose.yml, service: aggregator }
-  ports: !reset []
 
 services:
   provision:
@@ -23,14 +19,17 @@ services:
   aggregator:
     environment: { HUSHGRID_SHARD: 0/4 }
   aggregator-1:
-    <<: *shard
+    extends: { file: docker-compose.yml, service: aggregator }
     environment: { HUSHGRID_SHARD: 1/4 }
+    ports: !override ["127.0.0.1:8002:8000"]
   aggregator-2:
-    <<: *shard
+    extends: { file: docker-compose.yml, service: aggregator }
     environment: { HUSHGRID_SHARD: 2/4 }
+    ports: !override ["127.0.0.1:8003:8000"]
   aggregator-3:
-    <<: *shard
+    extends: { file: docker-compose.yml, service: aggregator }
     environment: { HUSHGRID_SHARD: 3/4 }
+    ports: !override ["127.0.0.1:8004:8000"]
 
   operator:
     environment: *database

@@ -77,6 +77,21 @@ def check_confinement():
             assert (host["NanoCpus"], host["Memory"]) == (250_000_000, 384 << 20)
 
 
+def check_topic_limits():
+    """A meter's login may publish frames, but not in the aggregator's place."""
+    password = compose("exec", "-T", "meter", "cat", "meter-1/broker-password").decode()
+    publish = 'mosquitto_pub -h 127.0.0.1 -V 5 -q 1 -n -u meter -P "$0" -t "$1" 2>&1 || true'
+    for topic, refused in (("frames/0", False), ("bulletins", True)):
+        said = compose("exec", "-T", "broker", "sh", "-c", publish, password, f"hushgrid/0/{topic}")
+        assert (b"Not authorized" in said) if refused else not said, said
+
+
+def check_clean_stop():
+    containers = compose("ps", "-q").decode().split()
+    timed("stop", lambda: compose("stop"))
+    assert {c["State"]["ExitCode"] for c in json.loads(docker("inspect", *containers))} == {0}
+
+
 def check_administration(dashboard):
     rows = "".join(f"new-{n},{'north' if n % 2 else 'south'}\n" for n in range(100))
     enrolled = admin("enroll", ".", "/dev/stdin", "--json", feed=f"meter,feeder\n{rows}".encode())
@@ -98,6 +113,15 @@ def check_administration(dashboard):
     assert len(json.loads(dashboard.text("api/tariffs"))) == 2
 
 
+def check_scale_file():
+    """To run that stack in full, name both files in COMPOSE_FILE."""
+    files = "-f", "docker-compose.yml", "-f", "docker-compose.scale.yml"
+    services = json.loads(compose(*files, "config", "--format", "json"))["services"]
+    shards = [service for name, service in services.items() if name.startswith("aggregator")]
+    assert [s["environment"]["HUSHGRID_SHARD"] for s in shards] == ["0/4", "1/4", "2/4", "3/4"]
+    assert len({port["published"] for s in shards for port in s["ports"][:1]}) == 4
+
+
 def check_stack():
     timed("build and start", lambda: compose("up", "--detach", "--wait"))
     healthy, dashboard = time.monotonic(), Dashboard()
@@ -106,9 +130,11 @@ def check_stack():
         300, "bills", lambda: len({b["meter"] for b in dashboard.table("bills")}) == 201, healthy
     )
     check_confinement()
+    check_topic_limits()
 
     before, bills = dashboard.table("load"), dashboard.table("bills")
-    timed("down", lambda: compose("down"))
+    check_clean_stop()
+    compose("down")
     timed("up again", lambda: compose("up", "--detach", "--wait"))
     resumed = len(dashboard.table("load"))
     within(60, "new totals", lambda: len(dashboard.table("load")) > resumed + 8, time.monotonic())
@@ -128,7 +154,7 @@ def check_stack():
 
 
 if __name__ == "__main__":
-    compose("-f", "docker-compose.yml", "-f", "docker-compose.scale.yml", "config", "--quiet")
+    check_scale_file()
     try:
         check_stack()
     except BaseException:

@@ -118,6 +118,21 @@ def test_later_rosters_are_taken_back_only_if_the_aggregator_signed_them(
     assert site.epochs()[-1].members() == members
 
 
+def test_a_restored_operator_gets_back_a_later_tariff_and_names_a_missing_key(
+    site, backup, command, request
+):
+    archive = backup(site.operator)
+    tariff = request.config.rootpath / "examples/tariffs/time_of_use.toml"
+    command("tariff", site.operator.path, "--tariff", tariff)
+    command("change", site.path, "--rotate-key")
+    versions = site.operator.tariffs_after()
+    shutil.rmtree(site.operator.path)
+    said = command("restore", site.operator.path, archive)
+    assert "1 later tariff" in said
+    assert "Epoch 3's Paillier key is missing" in said
+    assert site.operator.tariffs_after() == versions
+
+
 def test_a_wrong_or_damaged_backup_restores_nothing(site, tmp_path, backup, refused):
     archive, target = backup(site.operator), tmp_path / "new"
     assert "another party's" in refused("restore", site.aggregator.path, archive)

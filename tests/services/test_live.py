@@ -13,7 +13,7 @@ from hushgrid.embedded_broker import free_port
 from hushgrid_protocol.units import DAY_S, WEEK_S, format_time
 from postgres_server import Postgres, find_programs
 from services.stack import MONDAY_S, Stack, make_site
-from services.truth import Truth
+from services.truth import Truth, next_monday_s
 
 
 def test_every_kind_of_change_loses_nothing_and_releases_nothing_twice(
@@ -33,15 +33,15 @@ def test_every_kind_of_change_loses_nothing_and_releases_nothing_twice(
     with Stack(site, mosquitto) as stack:
         stack.start_all()
         stack.wait(lambda: stack.api("status")["readings"].get("released"))
-        now_s = stack.now_s()
         stack.processes["fleet"].send_signal(signal.SIGSTOP)  # Its time stands still meanwhile.
+        now_s = site.now_s()
+        tariff_s = next_monday_s(now_s + 32 * DAY_S)
         for day, (name, *arguments) in enumerate(changes, 24):
             command(name, site.path, *arguments, "--at", format_time(now_s + day * DAY_S))
-        command("tariff", site.operator.path, "--tariff", tariff)
+        command("tariff", site.operator.path, "--tariff", tariff, "--at", format_time(tariff_s))
         stack.start("aggregator-1", "--shard", "1/2")
         stack.processes["fleet"].send_signal(signal.SIGCONT)
 
-        tariff_s = site.operator.tariffs_after()[-1].effective_s
         assert len(site.epochs()) == 2 + len(changes)
         Truth(site, tariff_s + WEEK_S, tariffs={tariff_s: dearer}).check(stack)
         assert stack.metric("aggregator-1", "readings_total", fate="released")

@@ -40,12 +40,13 @@ def unpack(archive: IO[bytes], folder: Path, where: object) -> Manifest:
         with tarfile.open(fileobj=archive, mode="r|") as tar:
             for member in tar:
                 name = PurePosixPath(member.name)
-                if name.is_absolute() or ".." in name.parts or not member.isfile():
+                source = tar.extractfile(member) if member.isfile() else None
+                if source is None or name.is_absolute() or ".." in name.parts:
                     raise tarfile.TarError(f"it holds {member.name[:60]!r}")
                 (folder / name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 (folder / name).touch(mode=0o600)
                 with (folder / name).open("wb") as file:
-                    shutil.copyfileobj(tar.extractfile(member), file)  # type: ignore[misc]
+                    shutil.copyfileobj(source, file)
     except tarfile.TarError as error:
         raise InputError(f"{where} is cut short, or not a hushgrid backup: {error}") from None
     if not (folder / _MANIFEST).exists():

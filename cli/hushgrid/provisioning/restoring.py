@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hushgrid.provisioning.archives import unpack
-from hushgrid.provisioning.roles import require_role, role_of
+from hushgrid.provisioning.roles import aggregator_beside, require_role, role_of
 from hushgrid.provisioning.rosters import recover_rosters, share_missing_rosters
 from hushgrid.provisioning.site import Site
+from hushgrid.provisioning.tariffs import copy_tariffs
 from hushgrid.services.gaps import note_restore
 from hushgrid_aggregator.checkpoint import checkpoint_file, lock_file
 from hushgrid_aggregator.restore import mark_restored, shards_of
@@ -161,12 +162,21 @@ def _restore_operator(
     saved = OperatorFolder(backup.path).store_file
     goes_back = saved.exists() and (request.replace or not _sound(folder.store_file, "tariffs"))
     yield from _add_missing(backup, folder)
-    aggregator = Site(folder.path.resolve().parent).aggregator
-    if aggregator.identity_file.exists() and aggregator.deployment == folder.deployment:
+    if aggregator := aggregator_beside(folder):
+        if copied := copy_tariffs(aggregator, folder):
+            yield f"Copied {copied} later tariff(s) from {aggregator.path}."
         if shared := share_missing_rosters(aggregator, folder):
             yield f"Copied {shared} later epoch(s) from {aggregator.path}."
     elif goes_back:
-        yield "Copy any later epochs from the aggregator's side."
+        yield (
+            "Before you start it, copy any later epochs from the aggregator's side, and put back "
+            f"any tariff after version {len(folder.tariffs_after())}: bills under it need it."
+        )
+    for epoch in folder.epochs_after():
+        try:
+            folder.private_key(epoch.terms.paillier)
+        except InputError:
+            yield f"Epoch {epoch.terms.epoch}'s Paillier key is missing; find a later backup."
     if goes_back:
         note_restore(folder, saved)
         yield from _set_aside(folder.store_file)

@@ -2,8 +2,10 @@
 
 import time
 
+from hushgrid.provisioning.roles import aggregator_beside
 from hushgrid_operator.folder import OperatorFolder
 from hushgrid_protocol.errors import InputError
+from hushgrid_protocol.folders import Folder
 from hushgrid_protocol.periods import period_around
 from hushgrid_protocol.settings import Settings
 from hushgrid_protocol.tariffs import BillingFloor, Tariff, TariffVersion, check
@@ -32,6 +34,14 @@ def _soonest_s(folder: OperatorFolder, database: str | None) -> int:
     return folder.epochs_after()[0].terms.start_s
 
 
+def copy_tariffs(source: Folder, target: Folder) -> int:
+    """Copy the versions that `target` lacks, and count them."""
+    versions = source.tariffs_after(len(target.tariffs_after()))
+    for version in versions:
+        target.add_tariff(version)
+    return len(versions)
+
+
 def publish_tariff(
     folder: OperatorFolder, tariff: Tariff | None, at_s: int | None, database: str | None
 ) -> None:
@@ -56,3 +66,5 @@ def publish_tariff(
             "a tariff is published in advance, and after the one before it"
         )
     folder.add_tariff(TariffVersion(last.number + 1, round_up(at_s, settings.interval_s), tariff))
+    if aggregator := aggregator_beside(folder):  # A restore of the operator takes it from there.
+        copy_tariffs(folder, aggregator)
