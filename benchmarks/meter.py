@@ -20,7 +20,7 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from brokers import Mosquitto
-from meter.rig import HUSHGRID, eventually, running, telegram, terminal
+from meter_rig import HUSHGRID, eventually, running, telegram, terminal
 
 INTERVAL_S = 10
 seconds = int(sys.argv[1]) if len(sys.argv) > 1 else 60

@@ -22,7 +22,7 @@ from hushgrid_operator.store import exports
 from hushgrid_operator.web.token import ensure_token
 from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.units import DAY_S, parse_time_s
-from meter.rig import HUSHGRID, eventually, lone_meter, running, telegram
+from meter_rig import HUSHGRID, eventually, lone_meter, running, telegram
 from world import HOUR, START, Party, World
 
 

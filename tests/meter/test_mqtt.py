@@ -13,7 +13,7 @@ from hushgrid_meter.sources.live.mqtt import MqttFeed
 from hushgrid_meter.sources.live.payloads import Register, Unreadable, decode, pick
 from hushgrid_meter.sources.live.timekeeper import Clocks, Timekeeper
 from hushgrid_protocol.link import Broker
-from meter.rig import eventually
+from meter_rig import eventually
 from world import START
 
 KWH = 10**6

@@ -14,7 +14,7 @@ from hushgrid_operator.store import exports
 from hushgrid_protocol.storage import Database
 from hushgrid_protocol.tariffs import TariffVersion, load_tariff
 from hushgrid_protocol.units import DAY_S, WEEK_S, parse_time_s
-from meter.rig import House, eventually, telegram
+from meter_rig import House, eventually, telegram
 from world import HOUR, START
 
 TAU = 900

@@ -24,7 +24,7 @@ from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.frames import read_header
 from hushgrid_protocol.topics import Message
 from hushgrid_protocol.units import parse_time_s
-from meter.rig import HUSHGRID, eventually, lone_meter, running, telegram, terminal
+from meter_rig import HUSHGRID, eventually, lone_meter, running, telegram, terminal
 from world import START, Homes, World
 
 UNIT = Path(__file__).parents[2] / "deploy/systemd/hushgrid-meter.service"
