@@ -1,5 +1,6 @@
 """A service's life as a process: structured logs, and a clean stop on SIGTERM or Ctrl-C."""
 
+import gc
 import json
 import logging
 import os
@@ -74,7 +75,7 @@ def run_until_stopped(service: "Service[Any]") -> None:
     import uvloop
 
     def stop(running: "asyncio.Task[None]") -> None:
-        if not running.cancelling():
+        if signal.getsignal(signal.SIGALRM) is not _exit_now:  # It is the first signal.
             running.cancel()
             # A broker or database that has gone silent must not hold up the stop.
             signal.signal(signal.SIGALRM, _exit_now)
@@ -92,5 +93,6 @@ def run_until_stopped(service: "Service[Any]") -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    gc.freeze()  # Or each full collection would stall a step to scan the libraries' objects.
     uvloop.run(main())
     log.info("stopped")
