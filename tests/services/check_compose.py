@@ -12,6 +12,8 @@ import time
 import urllib.request
 from pathlib import Path
 
+from hushgrid_protocol.units import parse_time_s
+
 os.environ["COMPOSE_PROJECT_NAME"] = "hushgrid-check"
 TARIFF = Path("examples/tariffs/time_of_use.toml")
 
@@ -146,9 +148,13 @@ def check_stack():
     check_administration(dashboard)
     fates = dashboard.status()["readings"]
     assert fates["late"] == fates["suppressed"] == fates["rejected"] == 0, fates
-    load = [row for row in dashboard.table("load") if row["epoch"] == "3"]
-    windows = len({row["window_start"] for row in load})
-    assert sum(int(row["readings"]) for row in load) == 201 * 2 * windows
+    first, following = (parse_time_s(e["start"]) for e in dashboard.status()["epochs"][2:4])
+
+    def whole():
+        rows = (row for row in dashboard.table("load") if row["epoch"] == "3")
+        return sum(int(row["readings"]) for row in rows) == 201 * (following - first) // 900
+
+    within(30, "every reading under the first terms", whole, time.monotonic())
     check_confinement()
     print(docker("stats", "--no-stream", "--format", "{{.Name}} {{.MemUsage}}").decode(), end="")
 
