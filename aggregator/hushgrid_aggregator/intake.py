@@ -25,7 +25,7 @@ from hushgrid_protocol.terms import Deployment
 
 HOLD_S = 1.5  # Well within the time that a meter waits before it resends.
 MAX_HELD_BYTES = 128 << 20
-_MOST_OVERDUE_IN_A_STEP = 1_024
+_MOST_OVERDUE_IN_A_STEP = 256  # When overloaded, fewer and fuller answers get more done.
 _NEVER = 1 << 32
 
 Lane = tuple[int, int]  # a channel and a group
