@@ -46,7 +46,7 @@ class Loudest:
 
 
 def best_case(homes, adversary):
-    return sweep._Bench(homes).trial(Sweep().channel(CONTROL), "model", adversary).cells
+    return sweep.Bench(homes).trial(Sweep().channel(CONTROL), "model", adversary).cells
 
 
 def model(name):

@@ -34,7 +34,7 @@ def _items(text: str | None, option: str) -> list[str]:
 class SweepOptions:
     """The grid. The verdict is on the last value of each list, or else on hushgrid's default."""
 
-    alpha: Annotated[str | None, _list("N", "Homes in a sum. [default: 1,2,10,40]")] = None
+    alpha: Annotated[str | None, _list("N", "Homes in a sum. [default: 1,10,40]")] = None
     sigma: Annotated[str | None, _list("DURATION", "Windows. [default: 1min,30min,8h]")] = None
     epsilon: Annotated[str | None, _list("E", "ε for one reading, or none. [default: none]")] = None
     interval: Annotated[

@@ -51,7 +51,7 @@ class Sweep:
     reading of `interval_s`, or of the longest time that divides both that and σ.
     """
 
-    alphas: Sequence[int] = (1, 2, 10, 40)
+    alphas: Sequence[int] = (1, 10, 40)
     sigmas_s: Sequence[int] = (MINUTE_S, 30 * MINUTE_S, 8 * HOUR_S)
     epsilons: Sequence[float | None] = (None,)
     verdict: Point = DEFAULT
@@ -102,7 +102,7 @@ class _Facts(Record):
     membership: list[Membership]
 
 
-class _Bench:
+class Bench:
     """Measures, keeping the costly arrays that the next point is likely to need."""
 
     def __init__(self, data: AuditData) -> None:
@@ -190,7 +190,7 @@ def run_audit(
     resume: Path | None = None,
     progress: Progress | None = None,
 ) -> Audit:
-    """Train `adversaries` afresh at every point, and `for_verdict` at those of `sweep.judged`.
+    """Train `adversaries` afresh at every point, and `for_verdict` at the verdict and control.
 
     Steps that an earlier run left in the folder `resume` are not repeated.
     """
@@ -202,8 +202,10 @@ def run_audit(
         key=lambda point: (point.alpha, point.sigma_minutes),
     )
     everyone = {**adversaries, **(for_verdict or {})}
-    models = {point: everyone if point in sweep.judged else adversaries for point in points}
-    bench, notebook, steps = _Bench(data), _Notebook(data, resume), sum(map(len, models.values()))
+    models = {
+        point: everyone if point in (sweep.verdict, CONTROL) else adversaries for point in points
+    }
+    bench, notebook, steps = Bench(data), _Notebook(data, resume), sum(map(len, models.values()))
     trials: list[Trial] = []
     boundary = {}
     for point, channel in zip(points, map(sweep.channel, points), strict=True):
