@@ -2,9 +2,8 @@
 
     python benchmarks/meter.py [SECONDS]
 
-It needs Mosquitto. τ is 10 s rather than 15 min, so that readings are noised, stored, encrypted
-and acknowledged during the run: the CPU figure is an upper bound. With strace, a second run counts
-the syncs.
+It needs Mosquitto. τ is 1 min rather than 15, so that readings are noised, stored, encrypted and
+acknowledged during the run. Both CPU and memory are therefore a little higher than by default.
 """
 
 import shutil
@@ -13,17 +12,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from brokers import Mosquitto
+from hushgrid_meter.outbox import Outbox
 from meter_rig import HUSHGRID, eventually, running, telegram, terminal
 
-INTERVAL_S = 10
-seconds = int(sys.argv[1]) if len(sys.argv) > 1 else 60
+seconds = int(sys.argv[1]) if len(sys.argv) > 1 else 180
 
 
 def timed_s(*arguments):
@@ -52,7 +51,7 @@ with ExitStack() as stack:
     mosquitto = shutil.which("mosquitto") or "/usr/sbin/mosquitto"
     broker = ["--broker", stack.enter_context(Mosquitto(mosquitto, folder)).url]
     cable, port = stack.enter_context(terminal())
-    timed_s("init", folder, "--interval", f"{INTERVAL_S}s")
+    timed_s("init", folder, "--interval", "1min")
     timed_s("enroll", folder, "--name", "home")
     floor = folder / "meter-1/floor.toml"
     floor.write_text(floor.read_text().replace("min_interval_s = 900", "min_interval_s = 1"))
@@ -74,9 +73,6 @@ with ExitStack() as stack:
         status = Path(f"/proc/{process.pid}/status").read_text()
         peak_mb = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
         print(f"CPU: {share:.2%} of a core over {seconds} s\npeak memory: {peak_mb:.0f} MB")
-
-        if shutil.which("strace"):
-            trace = ["strace", "-f", "-o", folder / "trace", "-e", "trace=fsync,fdatasync"]
-            with running([*trace, "-p", process.pid], log):
-                send_telegrams(cable, 3 * INTERVAL_S)
-            print(f"syncs in three intervals: {(folder / 'trace').read_text().count('sync(')}")
+    print(f"status: {timed_s('meter', 'status', floor.parent):.1f} s")
+    with closing(Outbox(floor.parent / "outbox.sqlite")) as outbox:
+        print(f"readings acknowledged: {len(list(outbox.every('history')))}")

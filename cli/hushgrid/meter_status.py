@@ -145,8 +145,8 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
         )
         yield f"  source    {source['name']}: " + ", ".join(f"{n:,} {k}" for k, n in counts.items())
         yield "  registers {} kWh import and {} kWh export at {}".format(*kwh, source["read_at"])
-    sent = (f"{n:,} {channel}" for channel, n in found["sent"].items() if n or channel == "load")
-    yield f"  queued    {', '.join(sent)}, ever"
+    readings, *reports = found["sent"].values()
+    yield f"  made      {readings:,} noisy readings and {sum(reports):,} reports in all"
     yield f"  backlog   {backlog['readings']:,} readings and {backlog['reports']:,} reports"
     yield f"  dropped   {found['dropped_readings']:,} readings"
     if billing["period_start"]:
@@ -192,8 +192,9 @@ def describe(found: dict[str, Any], last: int) -> None:
         [
             [name, *map(format_epsilon, cost.values())]
             for name, cost in found["privacy_spent"].items()
+            if name == "total" or cost["with_aggregator"] != 0
         ],
-        f"For {found['ledger']['sensitivity_w']:,} W more in every reading queued so far.",
+        f"For {found['ledger']['sensitivity_w']:,} W more in every reading made so far.",
     )
     for parts in ledger.tables(found["ledger"]):
         table(*parts)

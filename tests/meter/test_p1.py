@@ -1,20 +1,21 @@
 """P1 telegrams through a pseudo-terminal, to what is billed and what is sent."""
 
 import socket
+import time
 from unittest import mock
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from hushgrid.provisioning.enrolment import Candidate, enroll
-from hushgrid_meter.sources.live.p1 import P1Feed, tcp_stream
+from hushgrid_meter.sources.live.p1 import P1Feed, serial_stream, tcp_stream
 from hushgrid_meter.sources.live.timekeeper import Clocks, Timekeeper
 from hushgrid_meter.sources.telegrams import CENTRAL_EUROPE
 from hushgrid_operator.store import exports
 from hushgrid_protocol.storage import Database
 from hushgrid_protocol.tariffs import TariffVersion, load_tariff
 from hushgrid_protocol.units import DAY_S, WEEK_S, parse_time_s
-from meter_rig import House, eventually, telegram
+from meter_rig import House, eventually, telegram, terminal
 from world import HOUR, START
 
 TAU = 900
@@ -227,6 +228,20 @@ def test_a_meter_back_after_weeks_bills_the_gap_under_the_tariff_of_its_time(hou
     assert sorted(house.load()) == [START, back_s]
     statements = [e["statement"] for e in house.status()["left_the_house"] if "statement" in e]
     assert [(s["version"], s["late_s"]) for s in statements] == [(1, 0), (1, 0), (2, 0), (2, 0)]
+
+
+def test_a_port_is_read_once_it_appears_and_again_after_it_is_unplugged(tmp_path):
+    device, keeper = tmp_path / "ttyUSB0", Timekeeper(trusted=True)
+    with P1Feed("P1", serial_stream(str(device), 115_200), CENTRAL_EUROPE, keeper) as feed:
+        for _ in range(2):
+            eventually(lambda: "No such file" in feed.problem)
+            with terminal() as (cable, port):
+                device.symlink_to(port)
+                while feed.problem:
+                    cable.write(telegram(START, 1))
+                    time.sleep(0.2)
+                device.unlink()
+        assert feed.take()[0].import_mwh == (10**6, 0)
 
 
 def test_a_tcp_bridge_is_read_again_after_it_hangs_up():

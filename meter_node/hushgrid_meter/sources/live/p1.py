@@ -3,6 +3,7 @@
 import itertools
 import os
 import socket
+import termios
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -27,7 +28,11 @@ Stream = Callable[[], Iterator[bytes]]
 def serial_stream(device: str, baud: int) -> Stream:
     def chunks() -> Iterator[bytes]:
         bits, parity = (7, "E") if baud == _SEVEN_BIT_BAUD else (8, "N")
-        with serial.Serial(device, baud, bits, parity, timeout=_GATHER_S, exclusive=True) as port:
+        try:
+            port = serial.Serial(device, baud, bits, parity, timeout=_GATHER_S, exclusive=True)
+        except (termios.error, ValueError):
+            raise OSError(f"the port does not take {baud} baud, {bits}{parity}1") from None
+        with port:
             while True:
                 yield port.read(_CHUNK_BYTES)
 
