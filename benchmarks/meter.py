@@ -73,6 +73,5 @@ with ExitStack() as stack:
         status = Path(f"/proc/{process.pid}/status").read_text()
         peak_mb = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
         print(f"CPU: {share:.2%} of a core over {seconds} s\npeak memory: {peak_mb:.0f} MB")
-    print(f"status: {timed_s('meter', 'status', floor.parent):.1f} s")
     with closing(Outbox(floor.parent / "outbox.sqlite")) as outbox:
         print(f"readings acknowledged: {len(list(outbox.every('history')))}")
