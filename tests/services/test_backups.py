@@ -47,8 +47,10 @@ def test_both_servers_come_back_from_old_backups_and_report_their_gaps(
 
     with Stack(site, mosquitto) as stack:
         stack.start_all()
-        run_for(1)
-        archives = {"aggregator": backup(site.aggregator), "operator": backup(site.operator)}
+        stack.wait(lambda: stack.api("status")["readings"].get("released"))
+        older = backup(site.operator)
+        run_for(2)
+        archives = {"aggregator": backup(site.aggregator), "operator": older}
         command("enroll", site.path, "--meters", 5)
         run_for(2)
         for name, archive in archives.items():

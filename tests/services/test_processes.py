@@ -4,6 +4,7 @@ import json
 import signal
 import socket
 import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import psutil
@@ -75,6 +76,24 @@ def test_a_wrong_folder_shard_or_port_is_named(site, mosquitto, hushgrid):
                 "aggregator", folder.path, "--broker", mosquitto.url, *options, status=2
             )
             assert cause in done.stderr
+
+
+def test_logs_are_rationed_and_name_an_error_without_its_text():
+    script = """
+import logging
+from hushgrid.services.process import start_logging
+start_logging()
+for _ in range(1000):
+    try:
+        int("a reading")
+    except ValueError:
+        logging.getLogger("library").exception("failed")
+"""
+    log = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    lines = [json.loads(line) for line in log.splitlines()]
+    assert 20 <= len(lines) <= 40  # A minute may have ended meanwhile.
+    assert (lines[0]["error"], lines[0]["raised_at"]) == ("ValueError", "__main__:7")
+    assert "a reading" not in log
 
 
 def certify(folder, name, issuer=None):

@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import sqlalchemy as sa
+
 from hushgrid_aggregator.restore import shards_of
 from hushgrid_operator import records
 from hushgrid_operator.folder import OperatorFolder
 from hushgrid_operator.store import Store
+from hushgrid_operator.store.schema import windows
 from hushgrid_operator.store.windows import tallies
 from hushgrid_protocol.storage import Document
 
 
 class _Restored(Document):
-    """For each shard not heard from since, the serial and time of its last stored bulletin."""
+    """For each shard not heard from since, its last stored serial and where its gap starts."""
 
     shards: dict[int, tuple[int, int]]
 
@@ -21,15 +24,24 @@ def _file(folder: OperatorFolder) -> Path:
     return folder.path / ".restored"
 
 
+def _settled_s(store: Store, now_s: int) -> int:
+    """Return the time up to which every group that was still reporting has its windows."""
+    recent = windows.c.end_s >= now_s - store.settings.max_lateness_s
+    ends = sa.select(sa.func.max(windows.c.end_s)).where(recent).group_by(windows.c.group)
+    return min([now_s, *(int(end_s) for (end_s,) in store.rows(ends))])
+
+
 def note_restore(folder: OperatorFolder, restored_store: Path) -> None:
     shards = dict.fromkeys(shards_of(folder), (0, folder.epochs_after()[0].terms.start_s))
     with Store(restored_store, folder.deployment.settings) as store:
-        shards |= {tally.shard: (tally.serial, tally.now_s) for tally in tallies(store)}
+        shards |= {
+            tally.shard: (tally.serial, _settled_s(store, tally.now_s)) for tally in tallies(store)
+        }
     _Restored(shards=shards).write(_file(folder), replace=True)
 
 
 class Gaps:
-    """A shard's gap runs from its last bulletin in the backup to its first since the restore."""
+    """A shard's gap runs from the end of the backup to its first bulletin since the restore."""
 
     def __init__(self, folder: OperatorFolder, store: Store) -> None:
         self._file = _file(folder)

@@ -7,6 +7,7 @@ import os
 import resource
 import signal
 import time
+import traceback
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +33,8 @@ class _JsonLines(logging.Formatter):
         }
         if record.exc_info and record.exc_info[0]:
             line["error"] = record.exc_info[0].__name__  # Its text could quote a reading.
+            for frame, number in traceback.walk_tb(record.exc_info[2]):
+                line["raised_at"] = f"{frame.f_globals.get('__name__')}:{number}"
         return json.dumps(line, ensure_ascii=False)
 
 
