@@ -1,8 +1,8 @@
 """Readings on a regular UTC grid: what every source gives and every channel takes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +10,18 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """One row per meter and one column per interval. Energy is zero wherever `present` is not."""
+    """One row per meter and one column per interval. Energy is zero wherever `present` is not.
+
+    `estimated` holds absent intervals whose energy is known all the same: in part, or only across
+    a gap. They are billed, but they are no load readings.
+    """
 
     start_s: int
     step_s: int
     import_wh: NDArray[np.int64] = field(repr=False)
     export_wh: NDArray[np.int64] = field(repr=False)
     present: NDArray[np.bool_] = field(repr=False)
+    estimated: "Block | None" = None
 
     @property
     def end_s(self) -> int:
@@ -33,14 +38,38 @@ class Block:
     def between(self, start_s: int, end_s: int) -> "Block":
         """Return a view of the intervals that start in [start_s, end_s)."""
         first, stop = (int(i) for i in np.searchsorted(self.starts_s, [start_s, end_s]))
-        columns = np.s_[:, first:stop]
+        return self._mapped(lambda a: a[:, first:stop], self.start_s + first * self.step_s)
+
+    def of_rows(self, rows: Sequence[int]) -> "Block":
+        return self._mapped(lambda array: array[rows], self.start_s)
+
+    def only(self, kept: NDArray[np.bool_]) -> "Block":
+        """Return a copy in which the cells that are not `kept` are absent."""
+        return self._mapped(lambda array: array * kept, self.start_s)
+
+    def billable(self) -> "Block":
+        """Return the readings and the estimates together."""
+        if (extra := self.estimated) is None:
+            return self
+        energy_wh = self.import_wh + extra.import_wh, self.export_wh + extra.export_wh
+        return Block(self.start_s, self.step_s, *energy_wh, self.present | extra.present)
+
+    def _mapped(self, change: Callable[[NDArray[Any]], NDArray[Any]], start_s: int) -> "Block":
         return Block(
-            self.start_s + first * self.step_s,
+            start_s,
             self.step_s,
-            self.import_wh[columns],
-            self.export_wh[columns],
-            self.present[columns],
+            change(self.import_wh),
+            change(self.export_wh),
+            change(self.present),
+            self.estimated and self.estimated._mapped(change, start_s),
         )
+
+
+def with_estimates(known: Block, estimated: NDArray[np.bool_]) -> Block:
+    """Set the `estimated` cells of a block apart from its readings."""
+    if not estimated.any():
+        return known
+    return replace(known.only(~estimated), estimated=known.only(estimated))
 
 
 class Source(Protocol):

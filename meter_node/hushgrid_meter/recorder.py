@@ -14,7 +14,6 @@ from hushgrid_meter.profiles import Profiles, Shared
 from hushgrid_meter.readings import Block, Report
 from hushgrid_meter.registers import Registers
 from hushgrid_meter.routes import NEVER, Routes
-from hushgrid_meter.sources.live.intervals import MeteredBlock
 from hushgrid_protocol.frames import CHANNELS, Channel
 from hushgrid_protocol.profile import Centres
 from hushgrid_protocol.storage import Document
@@ -30,11 +29,6 @@ class Position(Document):
     rows: int = 0
     tariff: int = 0
     centres: int = 0
-
-
-def _only(block: Block, present: NDArray[np.bool_]) -> Block:
-    energy_wh = block.import_wh * present, block.export_wh * present
-    return Block(block.start_s, block.step_s, *energy_wh, present)
 
 
 class Recorder:
@@ -97,13 +91,11 @@ class Recorder:
         refusals = self._adopt_new_tariffs(block.start_s)
         bills = self._open_and_close_accounts(block.start_s)
         starts_s = block.starts_s
-        present = block.present & (self._opens_s[:, None] <= starts_s)
-        present &= starts_s < self._closes_s[:, None]
-        estimated = block.estimated & present if isinstance(block, MeteredBlock) else None
-        block = _only(block, present)
-        bills += self.registers.add(block, estimated=estimated)
-        if estimated is not None:
-            block = _only(block, present & ~estimated)
+        block = block.only(
+            (self._opens_s[:, None] <= starts_s) & (starts_s < self._closes_s[:, None])
+        )
+        estimated = block.estimated.present if block.estimated else None
+        bills += self.registers.add(block.billable(), estimated=estimated)
         shared = [self._profiles.add(block), *([self._profiles.close()] if last else [])]
         items = [*self._load_items(block), *self._report_items(bills, shared, refusals)]
         for item in items:

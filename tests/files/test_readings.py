@@ -53,13 +53,13 @@ def test_many_chunks_and_batches_agree_with_a_plain_array(read, monkeypatch, shu
         assert (block.net_wh == (wh * present)[order, first:stop]).all()
 
 
-def test_gaps_stay_gaps_and_partial_intervals_are_reported(read, whole, caplog):
+def test_gaps_stay_gaps_and_partial_intervals_are_set_apart(read, whole):
     homes = read(plain([("a", 0, 1), ("a", 1, 2), ("a", 2, "n/a"), ("a", 3, 4), ("a", 6, 0)]))
     assert whole(homes).present.tolist() == [[1, 1, 0, 1, 0, 0, 1]]
     assert homes.counts["missing_intervals"] == 3
-    assert not caplog.text
+    assert whole(homes).estimated is None
     assert whole(homes, 3600).import_wh.tolist() == [[3000, 0, 0, 0]]
-    assert "4,000 Wh in all is left out" in caplog.text
+    assert whole(homes, 3600).estimated.import_wh.tolist() == [[0, 4000, 0, 0]]
     assert not homes.read(0, 3600, 1800).present.any()
 
 

@@ -137,6 +137,17 @@ def test_with_noise_errors_have_the_stated_spread_and_bills_stay_exact(
     check_bills(tmp_path, readings)
 
 
+def test_energy_in_a_partly_read_interval_is_billed_but_is_no_reading(hushgrid, tmp_path):
+    stamps = (datetime.fromtimestamp(START_S + 300 * i, UTC) for i in range(288) if i != 100)
+    lines = ["meter,interval_start,import_kwh", *(f"a,{t.isoformat()},0.1" for t in stamps)]
+    (tmp_path / "a.csv").write_text("\n".join(lines))
+
+    done = hushgrid("simulate", tmp_path / "a.csv", *QUICK, "--out", tmp_path, "--json")
+
+    assert json.loads(done.stdout)["readings"]["sent"] == 95
+    assert [bill["import_wh"] for bill in table(tmp_path / "bills.csv")] == ["28700"]
+
+
 def test_real_homes_give_their_plaintext_sums(hushgrid, real_data, tmp_path):
     path = real_data / "households" / "swiss_15min_kwh.csv.gz"
     with gzip.open(path, "rt") as file:

@@ -62,10 +62,10 @@ def summarise(homes: "FileHomes") -> dict[str, Any]:
             f"readings do not lie on a UTC grid, so each is spread evenly over {step} steps"
         )
     usual_s = default_interval_s(homes.step_s)
-    if left_out_wh := homes.left_out_wh(usual_s):
+    if partial_wh := homes.partly_covered_wh(usual_s):
         notes.append(
-            f"at a step of {format_duration(usual_s)}, {left_out_wh:,} Wh falls in intervals that "
-            "are only partly covered, and is left out of a simulation"
+            f"at a step of {format_duration(usual_s)}, {partial_wh:,} Wh falls in intervals that "
+            "are only partly covered: it is billed, but is in no load sum"
         )
     counts = dict.fromkeys(_ALWAYS, 0) | {name: n for name, n in homes.counts.items() if n}
     return {

@@ -21,6 +21,4 @@ class NamedHomes:
         self.spans_s = source.spans_s[self._rows]
 
     def read(self, start_s: int, end_s: int, step_s: int) -> Block:
-        block = self._source.read(start_s, end_s, step_s)
-        columns = block.import_wh, block.export_wh, block.present
-        return Block(start_s, step_s, *(column[self._rows] for column in columns))  # type: ignore[arg-type]
+        return self._source.read(start_s, end_s, step_s).of_rows(self._rows)

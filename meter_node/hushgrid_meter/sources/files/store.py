@@ -1,6 +1,5 @@
 """Homes read from files: a `Source` over intervals that rest in temporary files."""
 
-import logging
 import math
 from collections import Counter
 from dataclasses import dataclass, field
@@ -8,13 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from hushgrid_meter.readings import Block
+from hushgrid_meter.readings import Block, with_estimates
 from hushgrid_meter.sources.files.intervals import MJ_PER_WH, Pieces
 from hushgrid_meter.sources.files.spool import Array, Scratch, run_starts
-from hushgrid_protocol.units import DAY_S, HOUR_S, format_duration, round_up
+from hushgrid_protocol.units import DAY_S, HOUR_S, round_up
 
 _FENCE = 256
-_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -45,7 +43,6 @@ class FileHomes:
         self._size = 0
         self._fence = np.empty(0, np.uint32)
         self._homes: list[list[int]] = []  # First row, end row, the span, and the totals before.
-        self._warned: set[int] = set()
 
     @property
     def step_s(self) -> int:
@@ -137,19 +134,10 @@ class FileHomes:
         for row, home in enumerate(self._homes):
             if shape[1] and home[2] < end_s and home[3] > start_s:
                 wh[:, row], present[row] = self._read_home(home, edges_s)
-        if wh[:, ~present].any():
-            wh *= present
-            if step_s not in self._warned:
-                self._warned.add(step_s)
-                _log.warning(
-                    "%s Wh in all is left out: it falls in %s intervals that the files cover only "
-                    "in part",
-                    f"{self.left_out_wh(step_s):,}",
-                    format_duration(step_s),
-                )
-        return Block(start_s, step_s, wh[0], wh[1], present)
+        partial = ~present & wh.any(0)
+        return with_estimates(Block(start_s, step_s, wh[0], wh[1], present | partial), partial)
 
-    def left_out_wh(self, step_s: int) -> int:
+    def partly_covered_wh(self, step_s: int) -> int:
         """Return the import plus export in intervals of that step which are not wholly covered."""
         if self.on_grid and set(self.lengths_s) == {step_s}:
             return 0

@@ -9,8 +9,9 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from hushgrid_meter.readings import Block
 from hushgrid_meter.sources.cumulative import Accumulator, Interval, Sample
-from hushgrid_meter.sources.live.intervals import MeteredBlock, block_of
+from hushgrid_meter.sources.live.intervals import block_of
 from hushgrid_meter.sources.live.timekeeper import AGREEMENT_S
 from hushgrid_meter.sources.telegrams import TelegramReader
 from hushgrid_protocol.errors import InputError
@@ -67,7 +68,7 @@ class Capture:
         first, last = self._intervals[0], self._intervals[-1]
         self.spans_s = np.array([[first.start_s, last.start_s + step_s]], np.int64)
 
-    def read(self, start_s: int, end_s: int, step_s: int) -> MeteredBlock:
+    def read(self, start_s: int, end_s: int, step_s: int) -> Block:
         assert step_s == self.step_s
         first, stop = (bisect.bisect_left(self._intervals, (at_s,)) for at_s in (start_s, end_s))
         return block_of(self._intervals[first:stop], start_s, end_s, step_s)

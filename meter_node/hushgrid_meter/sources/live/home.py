@@ -5,10 +5,11 @@ import json
 import numpy as np
 from numpy.typing import NDArray
 
+from hushgrid_meter.readings import Block
 from hushgrid_meter.routes import NEVER
 from hushgrid_meter.sources.cumulative import Accumulator, Interval
 from hushgrid_meter.sources.live.feed import Feed
-from hushgrid_meter.sources.live.intervals import MeteredBlock, block_of
+from hushgrid_meter.sources.live.intervals import block_of
 
 STATE = "live"  # Its name in the outbox.
 
@@ -46,7 +47,7 @@ class LiveHome:
             self._complete += (i for i in self._accumulator.add(sample) if i.start_s >= cursor_s)
         return len(self._complete)
 
-    def take(self) -> MeteredBlock:
+    def take(self) -> Block:
         """Return every complete interval, so that the state never runs ahead of the blocks."""
         complete, self._complete = self._complete, []
         end_s = complete[-1].start_s + self._step_s
