@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from hushgrid.loadtest.generator import Sending
@@ -63,6 +64,19 @@ class Totals(NamedTuple):
     times_s: Floats
 
 
+def _windows_of(schedule: Schedule, store: Store, epoch: Epoch) -> Any:
+    c, interval_s = WINDOWS.query.selected_columns, store.settings.interval_s
+    span = c.start_s >= schedule.first * interval_s, c.start_s < schedule.stop * interval_s
+    return WINDOWS.query.where(c.epoch == epoch.terms.epoch, *span)
+
+
+def stored_readings(store: Store, epoch: Epoch, schedule: Schedule) -> int:
+    """Count a schedule's readings in stored windows. The shards' counts can run ahead of this."""
+    total = sa.func.sum(WINDOWS.query.selected_columns.readings)
+    [(readings,)] = store.rows(_windows_of(schedule, store, epoch).with_only_columns(total))
+    return int(readings or 0)
+
+
 def check_totals(
     store: Store, epoch: Epoch, schedule: Schedule, values_wh: NDArray[np.int64], sending: Sending
 ) -> Totals:
@@ -77,14 +91,11 @@ def check_totals(
     np.maximum.at(last_frame, cells, np.arange(len(cells)) // schedule.load.per_frame)
 
     c = WINDOWS.query.selected_columns
-    query = WINDOWS.query.with_only_columns(
+    query = _windows_of(schedule, store, epoch).with_only_columns(
         c.start_s, c.group, c.readings, c.energy_wh,
         c.received_us, c.released_us, c.arrived_us, c.stored_us,
     )  # fmt: skip
-    span = c.start_s >= first_s, c.start_s < schedule.stop * interval_s
-    start_s, group, readings, energy_wh, *times_us = store.columns(
-        query.where(c.epoch == terms.epoch, *span)
-    )
+    start_s, group, readings, energy_wh, *times_us = store.columns(query)
     stored = ((start_s - first_s) // terms.sigma_s * groups + group).astype(np.int64)
     right = (readings == counts[stored]) & (energy_wh == sums_wh[stored])
     last = last_frame[stored]

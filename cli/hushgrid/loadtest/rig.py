@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from hushgrid.loadtest.generator import BEAT_S, PATIENCE_S, Generator, Sending
-from hushgrid.loadtest.outcome import Counts, Outcome, Sample, check_totals
+from hushgrid.loadtest.outcome import Counts, Outcome, Sample, check_totals, stored_readings
 from hushgrid.loadtest.processes import Processes
 from hushgrid.loadtest.schedule import Load, Schedule, make_schedule
 from hushgrid.loadtest.stock import Stock
@@ -88,18 +88,17 @@ class Rig:
             self.progress(label, sending.acknowledged / len(schedule))
 
         sending = await self.generator.send(schedule, frames.messages, beat, loss)
-        counts, moved_s = Counts.of(self.store).since(before), time.monotonic()
+        stored, moved_s = stored_readings(self.store, self.epoch, schedule), time.monotonic()
         patience_s = PATIENCE_S if sending.acknowledged == len(schedule) else 0
-        while counts.readings["released"] < schedule.readings and (
-            time.monotonic() < moved_s + patience_s
-        ):
-            self.progress("Decrypting", counts.readings["released"] / schedule.readings)
+        while stored < schedule.readings and time.monotonic() < moved_s + patience_s:
+            self.progress("Decrypting", stored / schedule.readings)
             await asyncio.sleep(BEAT_S)
-            if counts.readings != (counts := Counts.of(self.store).since(before)).readings:
+            if stored < (stored := stored_readings(self.store, self.epoch, schedule)):
                 moved_s = time.monotonic()
             sample(sending)
         sample(sending)
-        if counts.readings["released"] == schedule.readings:
+        counts = Counts.of(self.store).since(before)
+        if stored == schedule.readings:
             await self._probe(PATIENCE_S)  # The store learns when a commit ended from the next.
         totals = check_totals(self.store, self.epoch, schedule, frames.values_wh, sending)
         return Outcome(schedule, sending, totals, counts, samples)
