@@ -63,6 +63,8 @@ def fit_classes(
     used = every[:, _MEAN] > 0
     factors = every[used]
     different = len(np.unique(factors, axis=0))
+    if not different:
+        raise InputError("no home in the sample uses any energy, so there is nothing to sort")
     if different < (k or 2):
         raise InputError(
             f"{k or 2} classes need as many homes that differ and use energy, "
@@ -153,7 +155,7 @@ def _recommend(
     if step_w is None:
         strongest = (affordable("gaussian") or choices)[0]
         return strongest, "Absence shows clearly, so it gets all the noise that the target allows."
-    step = f"Appliances step by about {step_w / 1000:.1f} kW"
+    step = f"Appliances step by about {float(f'{step_w:.2g}'):,.0f} W"
     enough = [n for n in choices if n.epsilon * step_w <= floor.epsilon * floor.sensitivity_w]
     if not enough:
         return choices[0], f"{step}; the error target allows no more noise than this."

@@ -46,7 +46,8 @@ def summary(study: ClassStudy) -> dict[str, Any]:
     ]
     warnings = [
         f"In a fleet the size of this sample, {row['name']} would get about "
-        f"{row['expected_homes']:.0f} homes; a class needs α = {settings.alpha} to release load."
+        f"{row['expected_homes']:.0f} homes. A group should have {settings.group_size}, and one "
+        f"with fewer than α = {settings.alpha} releases no load."
         for row in classes
         if row["expected_homes"] < settings.group_size
     ]

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -85,3 +86,15 @@ def test_state_of_version_1_still_opens():
     }  # fmt: skip
     [interval] = Accumulator.restore(state).add(Sample(900, (6000,), (), "A"))
     assert tuple(interval) == (0, 3, 0, False)
+
+
+def test_a_file_of_frequent_samples_gives_what_every_sample_would(read, whole):
+    wh = 900_000 + np.cumsum(np.random.default_rng(0).integers(0, 9, 3000))
+    wh[500:530], wh[1000], wh[2003:] = 0, 5_000_000, wh[2003:] - wh[2003] + 7
+    times_s = (1_704_067_200 + 7 * np.arange(wh.size)).tolist()
+    accumulator = Accumulator(60)
+    samples = [Sample(t, (1000 * value,)) for t, value in zip(times_s, wh.tolist(), strict=True)]
+    intervals = [i for sample in samples for i in accumulator.add(sample)] + accumulator.close()
+    homes = read("time,cumulative_wh\n" + "".join(map("{},{}\n".format, times_s, wh)))
+    assert whole(homes).import_wh[0].tolist() == [interval.import_wh for interval in intervals]
+    assert (homes.counts["register_glitch"], homes.counts["register_reset"]) == (2, 1)

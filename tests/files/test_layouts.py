@@ -52,7 +52,7 @@ def render(header, row, slots):
             "wh": round(slot.i * 1000), "w": round(slot.i * 2000), "kw": slot.i * 2,
             "a": round(slot.i - 0.001, 3), "b": 0.001, "net": round(slot.i - slot.x, 3),
             "serial": (wall - wall.min.replace(1899, 12, 30)).total_seconds() / 86400,
-            "k": len(lines),
+            "k": len(lines), "tokyo": slot.s.astimezone(ZoneInfo("Asia/Tokyo")), "xwh": round(slot.x * 1000),
         }  # fmt: skip
         lines.append(row.format(**vars(slot), **extra))
     body = "\n".join(lines)
@@ -99,6 +99,13 @@ IMPORT_ONLY = {
     "two-digit year first": ("time,Import (K Wh)", "{s:%y/%m/%d %H:%M},{i}"),
     "header on two lines": ('Time,"Usage\n(kWh)"', ISO + ",{i}"),
     "a rate's name": ("time,type,kwh", ISO + ",Flat rate,{i}"),
+    "utc beside an offset": ("utc_timestamp,cet_cest_timestamp,kwh", "{u:%Y-%m-%dT%H:%M:%SZ},{s:%Y-%m-%dT%H:%M:%S%z},{i}"),
+    "zone in the name": ("Time Bucket (Asia/Tokyo),kWh", "{tokyo:%m/%d/%Y %H:%M:%S},{i}"),
+    "lettered phases": ("time,Phase A (kWh),Phase B (kWh)", ISO + ",{a},{b}"),
+    "danish": ("Målepunkts ID;Fra dato;Mængde;Måleenhed", "571313100000000001;{s:%d-%m-%Y %H:%M:%S};{i};KWH"),
+    "product code": ("Tuotteen tyyppi;Yksikkötyyppi;Alkuaika;Määrä", "8716867000030;kWh;{u:%Y-%m-%dT%H:%M:%SZ};{i}"),
+    "circuits and grid": ("dataid,local_15min,air1,grid,solar,leg1v", "661,{s:%Y-%m-%d %H:%M:%S%z},0.2,{kw},0.1,123.1"),
+    "profile and register": ("NMI,StartDate,ProfileReadValue,RegisterReadValue", "61," + ISO + ",{i},0"),
     "unknown numbers": ("ICP,Reading start,kWh,Sequence,Multiplier", "0000123TRA1B," + ISO + ",{i},{n},1"),
 }  # fmt: skip
 BOTH_WAYS = {
@@ -109,6 +116,14 @@ BOTH_WAYS = {
     "german": ("Von;Bezug (kWh);Einspeisung (kWh);Blindenergie (kvarh)", "{s:%d.%m.%Y %H:%M};{i};{x};0.2"),
     "obis profile": ("Zeit;1-1:1.29.0 (kWh);1-1:2.29.0 (kWh)", "{s:%d.%m.%Y %H:%M};{i};{x}"),
     "grid": ("time,Grid consumption kWh,Grid feed-in kWh,Battery charge kWh", ISO + ",{i},{x},0.4"),
+    "three phases": (
+        "timestamp," + ",".join(f"{p}_total_act_energy,{p}_total_act_ret_energy,{p}_max_voltage" for p in "abc"),
+        "{t},{wh},0,231,0,{xwh},230,0,0,229",
+    ),
+    "trial": (
+        "READING_DATETIME,GENERAL_SUPPLY_KWH,CONTROLLED_LOAD_KWH,GROSS_GENERATION_KWH,NET_GENERATION_KWH",
+        "{u:%Y-%m-%dT%H:%M:%SZ},{a},{b},0,{x}",
+    ),
     "meters as labels": ("time,meter,kwh", ISO + ",Import,{i}\n" + ISO + ",Export,{x}"),
     "a plus": ("Time,A+ [kWh],A- [kWh],R+ [kvarh]", ISO + ",{i},{x},0.1"),
     "labels": (
@@ -199,6 +214,23 @@ def test_a_column_for_each_home(read, whole, names, meters):
     ]
 
 
+def test_homes_named_by_letter_are_not_amps_volts_or_watts(read, whole):
+    slots = slots_of("winter")
+    homes = read(
+        render(",time,A,B,P,V,W", "{k}," + ISO + ",{i}" * 5, slots), "UTC", name="x_kwh.csv"
+    )
+    assert homes.meters == list("ABPVW")
+    assert whole(homes).import_wh.tolist() == [[round(slot.i * 1000) for slot in slots]] * 5
+
+
+@pytest.mark.parametrize("season", FIRST_DAYS)
+def test_an_hour_ending_follows_the_clock(read, whole, season):
+    slots = slots_of(season, 3600)
+    rows = [f"{slot.s:%Y-%m-%d},{slot.s.hour + 1},{slot.i}" for slot in slots]
+    homes = read("\n".join(["Date,Hour Ending,kWh", *rows]), ZONE.key)
+    assert_reads_as(whole(homes), slots, export=False)
+
+
 UNCLEAR = {
     "no unit": ("time,value", ISO + ",{i}", "--unit", {"unit": "kWh"}),
     "no header": ("", ISO + ",{i}", "--unit", {"unit": "kWh"}),
@@ -218,6 +250,10 @@ UNCLEAR = {
     "rating in the title": ("Solar array 5 kW\ntime,usage", ISO + ",{i}", "--unit", {"unit": "kWh"}),
     "unknown word": ("time,Bezug kWh,Lieferung kWh", ISO + ",{i},{x}", "--export-column", {"import_columns": ("2",)}),
     "buildings": ("time,B1 kWh,B2 kWh", ISO + ",{i},{x}", "--wide", {"wide": True, "meters": 1}),
+    "quantities by phase": (
+        "time,a_in_kwh,a_back_kwh,b_in_kwh,b_back_kwh", ISO + ",{a},0,{b},0", "--import-column",
+        {"import_columns": ("2", "4")},
+    ),
     "utc stamps": ("time,kwh", "{u:%Y-%m-%d %H:%M},{i}", "--stamp-zone", {"stamp_zone": "UTC"}),
 }  # fmt: skip
 

@@ -213,3 +213,28 @@ def test_a_spawned_process_can_read_the_homes(read):
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         block = pool.apply(homes.read, (START_S, START_S + 3600, 3600))
     assert block.import_wh.tolist() == [[3000]]
+
+
+@pytest.mark.parametrize("stamp", ["interval_start", "interval_end"])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_large_home_taken_in_parts_reads_the_same(read, whole, monkeypatch, stamp, shuffled):
+    rng = np.random.default_rng(2)
+    slots = [*range(2000), *range(2000, 4000, 2), *range(9000, 10_000)]
+    rows = [
+        ("big", i, "" if i % 41 == 5 else rng.integers(-300 * (1000 < i < 1500), 900) / 1000)
+        for i in slots
+        if i % 97 != 50
+    ]
+    rows = [("a", 0, 1), ("a", 1, 2), *rows, *rows[::7], ("z", 0, 3), ("z", 1, 4)]
+    if shuffled:
+        rng.shuffle(rows)
+    text = plain(rows).replace("interval_start", stamp)
+    expected = read(text)
+    monkeypatch.setattr(spool, "_BATCH", 300)
+    monkeypatch.setattr(spool, "_MARGIN", 100)
+    monkeypatch.setattr(containers, "CHUNK_BYTES", 20_000)
+    found = read(text)
+    for name in ("meters", "counts", "lengths_s", "import_mj", "export_mj", "last_start_s"):
+        assert getattr(found, name) == getattr(expected, name)
+    for name in ("import_wh", "export_wh", "present"):
+        assert (getattr(whole(found), name) == getattr(whole(expected), name)).all()

@@ -1,4 +1,5 @@
 import json
+import math
 import tomllib
 from dataclasses import replace
 
@@ -141,3 +142,10 @@ def test_init_takes_the_written_settings(fleet, hushgrid, tmp_path):
     hushgrid("init", site, "--config", tmp_path / "settings.toml", "--key-bits", 2048)
     stored = Site(site).operator.deployment.settings
     assert stored == found.settings.model_copy(update={"key_bits": 2048})
+
+
+def test_the_page_shows_the_ledger_of_the_chosen_settings(fleet, tmp_path):
+    found = plan(fleet)
+    write_plan(found, tmp_path)
+    a_week = math.ceil(found.settings.noise.epsilon * 7 * 96)
+    assert f">{a_week:,}</td>" in (tmp_path / "plan.html").read_text()

@@ -96,7 +96,8 @@ def test_tiny_studies_are_written(tmp_path, wh):
     study = study_clusters(Profiles.of(wh), scales_wh=[0])
     assert study.stability[0][:4] == (0, 1, 1, 1)
     assert json.dumps(study.summary(), allow_nan=False)
-    assert "Figure 4" in write_study(study, tmp_path).read_text()
+    page = write_study(study, tmp_path).read_text()
+    assert ("nowhere to move" if study.clusters.k == 1 else "Figure 4") in page
 
 
 def test_names_stay_text(homes_of, tmp_path):

@@ -15,7 +15,7 @@ def run(
     files: Files = None,
     out: Out = Path("out/classes"),
     k: Annotated[
-        int | None, typer.Option("--k", min=1, help="How many classes. [default: 3 or 2]")
+        int | None, typer.Option("--k", "-k", min=1, help="How many classes. [default: 3 or 2]")
     ] = None,
     max_error: Annotated[
         float | None,

@@ -56,13 +56,15 @@ def run(
     )  # fmt: skip
     data = ", ".join(path.name for path in files[:5]) if files else "Synthetic homes"
     data += f" and {len(files) - 5:,} more" if files and len(files) > 5 else ""
-    page = write_study(study, out, f"{data}, with days in {zone.key}")
+    data += f", with days in {zone.key}"
+    data += " (--timezone places the homes)" if files and not homes.timezone else ""
+    page = write_study(study, out, data)
     if json:
         print_json({**study.summary(), "synthetic": not files, "page": str(page)})
         return
     cdi = "" if study.clusters.cdi is None else f", CDI = {study.clusters.cdi:.3f}"
     print(
-        f"{data}, with days in {zone.key}\nHomes: {len(study.homes):,}; "
+        f"{data}\nHomes: {len(study.homes):,}; "
         f"{per}s: {len(profiles.wh):,}; incomplete or empty, so left out: {profiles.left_out:,}\n"
         f"k = {study.clusters.k}{cdi}\n\nChance of staying in the same cluster\n"
         f"{'λ (Wh)':>8}{'lower':>9}{'Monte Carlo':>13}{'upper':>9}"

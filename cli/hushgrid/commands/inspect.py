@@ -40,7 +40,7 @@ def run(
     for note in summary.pop("notes"):
         print(f"Note: {note}.\n")
     for name, value in summary.items():
-        if value or name in ("meters", "missing_intervals"):
+        if value or (value == 0 and name in ("meters", "total_import_wh", "missing_intervals")):
             shown = f"{value:,}" if isinstance(value, int | float) else value
             label = name.replace("_wh", " (Wh)").replace("_utc", " (UTC)").replace("_", " ")
             print(f"{label:<26}{shown}")

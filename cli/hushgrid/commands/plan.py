@@ -112,4 +112,4 @@ def run(
         print(f"\nUse them with `hushgrid simulate --config {settings}`, or with `hushgrid init`.")
     else:
         print("\nRelax one target:", *found.relax, sep="\n  - ")
-    print(f"Local, distributed and central noise compared: {out / report.PAGE_FILE}")
+    print(f"The privacy ledger, and error against ε: {out / report.PAGE_FILE}")

@@ -5,6 +5,7 @@ from pathlib import Path
 import tomli_w
 
 from hushgrid_lab.planner.search import Plan, TradeOff
+from hushgrid_operator.ledger import ledger, tables
 from hushgrid_operator.pages import Block, Bullets, Code, Figure, Note, Section, Table, write_page
 from hushgrid_protocol.grouping import split_evenly
 from hushgrid_protocol.settings import Settings
@@ -53,7 +54,7 @@ def describe(plan: Plan) -> list[str]:
         f"{'' if plan.feasible else 'Closest: '}α = {settings.alpha}, "
         f"σ = {format_duration(settings.sigma_s)}, τ = {format_duration(settings.interval_s)}; "
         f"{settings.noise}.",
-        f"{_some(len(sizes), 'group')} of {each}.",
+        f"{_some(len(sizes), 'group')} of {each}; a sum is released once α of them have reported.",
         f"Expected error: {_percent(found.error)}, from {_percent(found.raw_error)} as decrypted.",
     ]
     if len(weeks := found.weekly_errors) > 1:
@@ -90,6 +91,10 @@ def write_plan(plan: Plan, folder: Path) -> None:
         rows = [(f"{point.epsilon:g}", *map(_percent, point[1:])) for point in plan.curve]
         table = Table(["ε", *(trust.title() for trust in _TRUSTS)], rows)
         blocks.append(Section("Error against privacy", [_trade_off(plan), table]))
+    if plan.settings:
+        entries = ledger(plan.settings)
+        blocks += [Section(t.title, [Table(t.columns, t.rows, t.caption)]) for t in tables(entries)]
+        blocks += map(Note, entries["notes"])
     write_page(folder / PAGE_FILE, "Choosing α, σ and ε", blocks)
 
 

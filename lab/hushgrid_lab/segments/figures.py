@@ -107,10 +107,12 @@ def staying(study: ClusterStudy) -> list[Block]:
         _band("10th to 90th percentile", scales, p10, p90, "c1"),
         _line("Monte Carlo", scales, mean, "c1"),
     ]
-    layout = {
+    layout: dict[str, Any] = {
         "xaxis": {**_SCALE_AXIS, "range": [0, 1.05 * max(*scales, 1)]},
         "yaxis": {"title": {"text": "Chance of staying"}, "tickformat": ".2~%"},
     }
+    if min(lower) > 0.99:  # A flat line at 100% would otherwise be drawn halfway up to 200%.
+        layout["yaxis"]["range"] = [0.99, 1.0005]
     if study.theorem is None:
         return [Figure(traces, layout, height_px=380)]
     peak_wh = study.theorem.peak_wh

@@ -8,10 +8,14 @@ import numpy as np
 from hushgrid_lab.segments import figures
 from hushgrid_lab.segments.homes import Home, mean_by_home
 from hushgrid_lab.segments.study import ClusterStudy, Stability
-from hushgrid_operator.pages import Block, Cell, Section, Stat, Stats, Table, write_page
+from hushgrid_operator.pages import Block, Cell, Note, Section, Stat, Stats, Table, write_page
 from hushgrid_protocol.tables import write_csv
 
 _LISTED = 15
+_PAPER = (
+    "The figures are numbered as in the paper that they repeat: Wang, Luo and Wu, "
+    "Differential Privacy in Consumer Behavior Analysis."
+)
 
 
 def write_study(study: ClusterStudy, folder: Path, data: str = "") -> Path:
@@ -88,15 +92,16 @@ def _blocks(study: ClusterStudy) -> list[Block]:
         Stat("Homes", len(homes)),
         Stat("Profiles", len(profiles.wh), f"one a {per}; {profiles.left_out:,} left out"),
         Stat("Clusters", study.clusters.k),
-        Stat("CDI", study.clusters.cdi, "lower is better"),
+        Stat("CDI", study.clusters.cdi, "spread over separation; lower is better"),
         Stat("Stay in their cluster", f"{stay:.1%}", f"at {at}"),
     ]
+    centres = {"Figure 2. The centres": [figures.centres(study)]}
     sections: dict[str, list[Block]] = {
         "Figure 1. Granularity and the number of clusters": [
             f"From {len(profiles.fine_wh):,} profiles, each scaled to unit length.",
             figures.granularity(study),
         ],
-        "Figure 2. The centres": [figures.centres(study)],
+        **centres,
         "Figure 3. Movement between clusters": [
             "Arrows are the largest moves that take at least 0.5% of a cluster.",
             *figures.movement(study),
@@ -123,4 +128,7 @@ def _blocks(study: ClusterStudy) -> list[Block]:
             )
         ],
     }
-    return [Stats(headline), *(Section(title, blocks) for title, blocks in sections.items())]
+    about: Block = _PAPER
+    if study.clusters.k == 1:
+        about, sections = Note("With one cluster, noise has nowhere to move a home."), centres
+    return [Stats(headline), about, *(Section(*section) for section in sections.items())]

@@ -19,6 +19,7 @@ from hushgrid_meter.sources.files.vocabulary import (
 from hushgrid_protocol.spellings import name_key, words
 
 CHOOSE = "choose with --import-column and --export-column"
+_MARK = r"\d+|\b[a-z]\b"  # What tells one home's name from the next.
 _SUFFIX = r"(?i)[\s_.:\-(\[]+(import|export|consumption|k?wh?)(?![a-z0-9])[)\]]?"
 
 
@@ -95,6 +96,8 @@ def _is_label(column: Column) -> bool:
         return True
     if vocabulary.DIRECTION(column.name) or name_key(column.name) == "channel":
         return column.kind != "number" or (len(texts) < 10 and all(map(str.isdecimal, texts)))
+    if all(name_key(text) in map(name_key, vocabulary.UNITS) for text in texts):
+        return len(texts[0]) > 1  # A lone W may be a status.
     if column.kind == "text" and vocabulary.LABEL(column.name):
         return any(flow_of(text) or unit_of(text) or is_other_quantity(text) for text in texts)
     return _plain_flows(column)
@@ -126,7 +129,12 @@ def _values(head: Head, numeric: list[Column], meter: Column | None, layout: Lay
     if not layout.wide:
         counts = (vocabulary.DURATION, vocabulary.ZONE, vocabulary.SERIAL)
         numeric = [c for c in numeric if unit_of(c.name) or not any(is_(c.name) for is_ in counts)]
-        numeric = [c for c in numeric if not (is_side_column(c.name) or _numbers_rows(c))]
+        numeric = [c for c in numeric if not (_numbers_rows(c) or _is_code(c))]
+        # Among homes called A, B, C and so on, A and V are not amps and volts.
+        lettered = {"a", "b"} <= {name_key(column.name) for column in numeric}
+        numeric = [
+            c for c in numeric if (lettered and len(c.name) == 1) or not is_side_column(c.name)
+        ]
     if not numeric:
         raise head.error(f"no column holds electricity among {listed(head.columns)}; {CHOOSE}")
     if layout.wide or (not meter and _are_homes(numeric)):
@@ -195,10 +203,17 @@ def _numbers_rows(column: Column) -> bool:
     return all(int(cell) == int(column.cells[0]) + i for i, cell in enumerate(column.cells[:50]))
 
 
+def _is_code(column: Column) -> bool:
+    return bool(column.cells) and all(re.fullmatch(r"\d{13,}", cell) for cell in column.cells[:50])
+
+
 def _are_homes(columns: list[Column]) -> bool:
     """Homes' names differ only in a number or a letter, unlike those of tariffs and appliances."""
     names = [re.sub(_SUFFIX, "", column.name) for column in columns]
-    shapes = {re.sub(r"\d+|\b[a-z]\b", "#", words(name)) for name in names}
+    shapes = {re.sub(_MARK, "#", words(name)) for name in names}
+    marks = {tuple(re.findall(_MARK, words(name))) for name in names}
+    if 2 * len(marks) <= len(set(names)):  # Several quantities for each phase or home.
+        return False
     if len(names) <= 8 and (any(map(flow_of, names)) or all(map(vocabulary.PART, names))):
         return False
     circuits = any(re.search("appliance|circuit|channel|ch ?#|sub|ct ?#", s) for s in shapes)

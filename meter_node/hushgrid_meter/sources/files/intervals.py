@@ -5,9 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hushgrid_meter.sources.cumulative import Accumulator, Sample
+from hushgrid_meter.sources.cumulative import MAX_POWER_W, Accumulator, Sample
 from hushgrid_meter.sources.files.layouts import Layout
-from hushgrid_meter.sources.files.spool import MAX_HOME_READINGS, Array, Records, Spool, run_starts
+from hushgrid_meter.sources.files.spool import (
+    MAX_HOME_READINGS,
+    Array,
+    Batch,
+    Records,
+    Spool,
+    run_starts,
+    within,
+)
 from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.units import DAY_S, HOUR_S, MINUTE_S, format_time
 
@@ -27,6 +35,12 @@ class Pieces(NamedTuple):
     import_mj: Array
     export_mj: Array | None
 
+    def starting_in(self, span_s: tuple[int, int]) -> "Pieces | None":
+        if (kept := within(self.start_s, span_s)).all():
+            return self
+        columns = (None if column is None else column[kept] for column in self)
+        return Pieces._make(columns) if kept.any() else None
+
 
 def lengths_s(gaps_s: Array) -> Array:
     """Given the time from each row to its neighbour, tell longer intervals from missing rows."""
@@ -44,6 +58,14 @@ def lengths_s(gaps_s: Array) -> Array:
     return np.where(2 * gaps_s < 3 * step_s, gaps_s, step_s)
 
 
+def _telling(time_s: Array, wh: Array, step_s: int) -> Array:
+    """Mark a register's samples, except those within a step that only rise calmly."""
+    rise_wh = np.diff(wh)
+    calm = (rise_wh >= 0) & (rise_wh * HOUR_S <= MAX_POWER_W * np.diff(time_s).astype(float))
+    calm &= np.diff(time_s // step_s) == 0
+    return ~(np.append(calm, False) & np.append(False, calm))
+
+
 class Settler:
     def __init__(self, spool: Spool, layout: Layout) -> None:
         self._spool, self._layout = spool, layout
@@ -55,24 +77,26 @@ class Settler:
         self._power = np.array([channel.kind == "power" for channel in channels])
         self._cumulative = np.array([channel.kind == "cumulative" for channel in channels])
 
-    def settle(self, batch: Array) -> tuple[Pieces | None, Counter[str]]:
+    def settle(self, batch: Batch) -> tuple[Pieces | None, Counter[str]]:
         counts: Counter[str] = Counter()
         records = self._spool.load(batch)
         if records.channel.size:
-            records = self._sorted(records, counts)
+            records = self._sorted(records, batch, counts)
         if self._cumulative.any() and self._cumulative[records.channel].any():
             records = self._differenced(records, counts)
         if records.channel.size:
             records = self._with_lengths(records)
         if (empty := np.isnan(records.value)).any():
-            counts["empty_values"] += int(empty.sum())
+            counts["empty_values"] += int(within(records.time_s[empty], batch.own_s).sum())
             records = records.take(~empty)
-        return self._merged(records) if records.channel.size else None, counts
+        if not records.channel.size:
+            return None, counts
+        return self._merged(records).starting_in(batch.own_s), counts
 
     def _error(self, line: int, cause: str) -> InputError:
         return InputError(f"{self._spool.place(int(line))}: {cause}")
 
-    def _sorted(self, records: Records, counts: Counter[str]) -> Records:
+    def _sorted(self, records: Records, batch: Batch, counts: Counter[str]) -> Records:
         key = records.channel.astype(np.int64) << 32 | records.time_s
         if (key[1:] > key[:-1]).all():
             return records
@@ -94,11 +118,13 @@ class Settler:
                 records.line[at + 1],
                 f"a conflicting duplicate of {self._spool.place(int(records.line[at]))}: two "
                 f"values for one home at {format_time(int(records.time_s[at]))} ({conflicts.size} "
-                "or more such rows). Keep one with --duplicates first or last; if the rows differ "
-                "in home or direction, pass --meter-column or --direction-column",
+                "or more such rows). If they differ in home or direction, pass --meter-column or "
+                "--direction-column; if clocks changed then, check --timezone and --stamp-zone; "
+                "or keep one with --duplicates first or last",
             )
-        counts["conflicting_values"] += conflicts.size
-        counts["duplicate_values"] += int(same.sum()) - conflicts.size
+        own = same & within(records.time_s[1:], batch.own_s)
+        counts["conflicting_values"] += int((own & differs).sum())
+        counts["duplicate_values"] += int((own & ~differs).sum())
         last = self._layout.duplicates == "last"
         return records.take(np.append(~same, True) if last else np.append(True, ~same))
 
@@ -124,7 +150,8 @@ class Settler:
             ):
                 raise self._error(one.line[longest], "too long a gap between register readings")
             accumulator = Accumulator(step_s)
-            pairs = zip(one.time_s.tolist(), one.value.tolist(), strict=True)
+            kept = _telling(one.time_s, one.value, step_s)
+            pairs = zip(one.time_s[kept].tolist(), one.value[kept].tolist(), strict=True)
             found = [i for t, wh in pairs for i in accumulator.add(Sample(t, (round(wh * 1e3),)))]
             start_s, wh, _, estimated = np.array(found + accumulator.close()).reshape(-1, 4).T
             if accumulator.events["reset"] + accumulator.events["glitch"] > 3 + one.line.size // 8:

@@ -37,7 +37,7 @@ class Labels:
             direction = self._direction(value, labels, name)
             if direction is None:
                 self.skipped[" ".join(labels)] = None
-            self._known[key] = direction and (*direction, self._unit(name, labels))
+            self._known[key] = direction and (*direction, self._unit(value, name, labels))
         return self._known[key]
 
     def _direction(
@@ -86,7 +86,7 @@ class Labels:
             names = ", ".join(map(repr, every[:8]))
             raise self._head.error(f"rows labelled {names} may count the same energy; {CHOOSE}")
 
-    def _unit(self, name: str, labels: tuple[str, ...]) -> str:
+    def _unit(self, value: Value, name: str, labels: tuple[str, ...]) -> str:
         # In a title, a unit after a number is a rating or a total.
         titles = [t for t in self._head.titles if not re.search(r"(?i)\d\s*[km]?w", t)]
         titled = {unit for t in titles if not vocabulary.is_side_column(t) and (unit := unit_of(t))}
@@ -94,7 +94,7 @@ class Labels:
         candidates = (
             (self._layout.unit and unit_of(self._layout.unit.upper()), "--unit"),
             (next(filter(None, map(unit_of, labels)), None), "the rows"),
-            (unit_of(name), "the header"),
+            (None if name == value.meter and len(name) == 1 else unit_of(name), "the header"),
             (titled.pop() if len(titled) == 1 else None, "the title"),
             (named and unit_of(named[1].upper()), "the file's name"),
             (self._layout.usual_unit, "the publisher's habit"),

@@ -35,6 +35,8 @@ class Layout:
 
 
 _LONDON = Layout(name="Low Carbon London", stamps="end", stamp_zone="UTC")
+_SGSC = Layout(name="Smart Grid Smart City", standard_time=True)
+_PECAN = Layout(name="Pecan Street", usual_unit="kW")
 
 # Each layout is recognised by these column names.
 KNOWN: dict[tuple[str, ...], Layout] = {
@@ -49,8 +51,27 @@ KNOWN: dict[tuple[str, ...], Layout] = {
     ),
     ("GC", "CL", "GG"): Layout(name="Ausgrid", import_columns=("GC", "CL"), export_columns=("GG",)),
     ("GC", "GG"): Layout(name="Ausgrid", import_columns=("GC",), export_columns=("GG",)),
-    ("customer_id", "reading_datetime", "general_supply_kwh"): Layout(
-        name="Smart Grid Smart City", standard_time=True
+    ("general_supply_kwh", "controlled_load_kwh", "gross_generation_kwh", "net_generation_kwh"): (
+        replace(
+            _SGSC,
+            import_columns=("general_supply_kwh", "controlled_load_kwh"),
+            export_columns=("gross_generation_kwh", "net_generation_kwh"),
+        )
+    ),
+    ("customer_id", "reading_datetime", "general_supply_kwh"): _SGSC,
+    **{
+        ("dataid", stamp, load): replace(_PECAN, import_columns=(load,))
+        for load in ("grid", "use")
+        for stamp in ("localminute", "local_15min")
+    },
+    ("ProfileReadValue", "RegisterReadValue"): Layout(
+        name="AGL", import_columns=("ProfileReadValue",), values="interval", usual_unit="kWh"
+    ),
+    ("a_total_act_energy", "b_total_act_energy", "c_total_act_energy"): Layout(
+        name="Shelly Pro 3EM",
+        import_columns=tuple(f"{phase}_total_act_energy" for phase in "abc"),
+        export_columns=tuple(f"{phase}_total_act_ret_energy" for phase in "abc"),
+        usual_unit="Wh",
     ),
     ("NMI", "CON/GEN", "ESTIMATED?"): Layout(name="Victorian distributor", usual_unit="kWh"),
     ("Hour Start", "Electricity 1 (Dutch Users: Low Tariff)"): Layout(

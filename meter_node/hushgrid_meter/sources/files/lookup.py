@@ -62,5 +62,5 @@ class Lookup:
         return self.table.take(codes, axis=1)
 
 
-def each(work: Callable[[str], object], dtype: type = np.int64) -> Callable[[pl.Series], Array]:
-    return lambda texts: np.array([work(text) for text in texts], dtype).reshape(len(texts), -1).T
+def each(work: Callable[[str], object]) -> Callable[[pl.Series], Array]:
+    return lambda texts: np.array([*map(work, texts.to_list())], np.int64).reshape(len(texts), -1).T

@@ -11,9 +11,9 @@ from hushgrid_meter.sources.files import formats
 from hushgrid_meter.sources.files.cells import ahead
 from hushgrid_meter.sources.files.containers import Text, open_texts
 from hushgrid_meter.sources.files.header import NoTable
-from hushgrid_meter.sources.files.intervals import Pieces, Settler
+from hushgrid_meter.sources.files.intervals import Settler
 from hushgrid_meter.sources.files.layouts import Layout
-from hushgrid_meter.sources.files.spool import Spool
+from hushgrid_meter.sources.files.spool import MAX_TIME_S, Spool
 from hushgrid_meter.sources.files.store import FileHomes, Reading
 from hushgrid_meter.sources.files.table import TableReader
 from hushgrid_protocol.errors import InputError
@@ -48,7 +48,7 @@ def read_files(
     end_s = _end_of_days(spool, settler, days, zone or ZoneInfo("UTC")) if days else None
     for pieces, counts in ahead(settler.settle, spool.batches()):
         homes.counts.update(counts)
-        if pieces and (pieces := _before(pieces, end_s)):
+        if pieces and (pieces := pieces.starting_in((0, end_s or MAX_TIME_S + 1))):
             homes.append(pieces, names)
     if not homes.meters and not allow_empty:
         raise InputError(
@@ -98,11 +98,3 @@ def _end_of_days(spool: Spool, settler: Settler, days: int, zone: ZoneInfo) -> i
     if not starts_s:
         return None
     return midnight_s(local_date(min(starts_s), zone) + timedelta(days), zone)
-
-
-def _before(pieces: Pieces, end_s: int | None) -> Pieces | None:
-    if end_s is None:
-        return pieces
-    if not (kept := pieces.start_s < end_s).any():
-        return None
-    return Pieces._make(None if column is None else column[kept] for column in pieces)

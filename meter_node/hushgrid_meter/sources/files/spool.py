@@ -18,6 +18,8 @@ MAX_HOME_READINGS = 20_000_000
 MAX_TIME_S = 4_102_444_800  # The year 2100.
 MAX_VALUE = 1e12
 _BATCH = 1 << 17
+_MARGIN = 1 << 10  # Rows that show the rhythm on either side of a part of a home.
+_MOST_PARTS = 32  # Rows in no order are all read again for each part.
 
 Array = NDArray[Any]
 Kind = Literal["energy", "power", "cumulative"]
@@ -78,6 +80,14 @@ class Records(NamedTuple):
 
     def take(self, which: Any) -> "Records":
         return Records(*(column[which] for column in self))
+
+
+class Batch(NamedTuple):
+    """Whole homes, or the part of one large home that lies in `own_s`."""
+
+    stretches: Array  # Each is a first row and an end row.
+    loaded_s: tuple[int, int] | None = None
+    own_s: tuple[int, int] = (0, MAX_TIME_S + 1)
 
 
 _TYPES = (np.int32, np.uint32, np.int32, np.float64, np.uint32)
@@ -169,28 +179,66 @@ class Spool:
                 line = records.line[((column < low) | (column > high)).argmax()]
                 raise InputError(f"{self._files[-1]}, line {line}: {cause}")
 
-    def batches(self) -> list[Array]:
-        """Split the homes into sets that sort in memory. Each is a list of stretches to load."""
-        size = max(_BATCH, self._size >> 9)
-        batch = (np.cumsum(self._counts[: len(self.meters)]) - 1) // size
+    def batches(self) -> list[Batch]:
+        """Split the records into sets that sort in memory, in the order of homes and then time."""
         if not self._size:
             return []
-        bounds = np.append(run_starts(batch), len(self.meters))
+        size, counts = max(_BATCH, self._size >> 9), self._counts[: len(self.meters)]
+        large = counts > 4 * size
+        # A register's past decides what its next sample means, so it cannot be taken in parts.
+        large[[self.meters[c.meter] for c in self.channels if c.kind == "cumulative"]] = False
+        bounds = run_starts((np.cumsum(counts) - 1) // size)
+        bounds = np.unique([*bounds, *np.flatnonzero(large) + 1, counts.size])
         edges = np.empty((bounds.size, len(self._runs)), np.int64)
         for run, (start, stop) in enumerate(self._runs):
-            channels = self._columns[0].read_into(start, np.empty(stop - start, np.int32))
-            edges[:, run] = start + self._meter_of.take(channels).searchsorted(bounds)
-        return [np.stack((starts, stops), 1)[stops > starts] for starts, stops in pairwise(edges)]
+            edges[:, run] = start + self._meter_of.take(self._read(0, start, stop)).searchsorted(
+                bounds
+            )
+        batches = []
+        for home, (starts, stops) in zip(bounds, pairwise(edges), strict=False):
+            stretches = np.stack((starts, stops), 1)[stops > starts]
+            batches += self._parts(stretches, size) if large[home] else [Batch(stretches)]
+        return batches
 
-    def load(self, batch: Array) -> Records:
-        """Return the records of a set of homes, each home's in file order."""
-        total = int(np.diff(batch).sum())
+    def _parts(self, stretches: Array, size: int) -> list[Batch]:
+        """Cut one home's time into parts, each loaded with some of the rows on either side."""
+        samples_s, spans_s = [], []
+        for start, stop in stretches.tolist():
+            time_s = self._read(1, start, stop)
+            samples_s += time_s[::_MARGIN].tolist()
+            spans_s.append((time_s.min(), time_s.max()))
+        lows_s, highs_s = np.transpose(spans_s)
+        marks_s = [0, 0, *sorted(set(samples_s)), *[MAX_TIME_S + 1] * 2]
+        stride = max(size // _MARGIN, len(marks_s) // _MOST_PARTS)
+        parts = []
+        for first, last in pairwise([*range(1, len(marks_s) - 2, stride), len(marks_s) - 2]):
+            low_s, high_s = marks_s[first - 1], marks_s[last + 1]
+            near = stretches[(highs_s >= low_s) & (lows_s < high_s)]
+            parts.append(Batch(near, (low_s, high_s), (marks_s[first], marks_s[last])))
+        return parts
+
+    def _read(self, column: int, start: int, stop: int) -> Array:
+        return self._columns[column].read_into(start, np.empty(stop - start, _TYPES[column]))
+
+    def load(self, batch: Batch) -> Records:
+        """Return a batch's records, each home's in file order."""
+        if batch.loaded_s:
+            parts = []
+            for start, stop in batch.stretches.tolist():
+                part = self.load(Batch(np.array([[start, stop]])))
+                parts.append(part.take(within(part.time_s, batch.loaded_s)))
+            return Records(*map(np.concatenate, zip(*parts, strict=True)))
+        total = int(np.diff(batch.stretches).sum())
         records, filled = Records(*(np.empty(total, kind) for kind in _TYPES)), 0
-        for start, stop in batch.tolist():
+        for start, stop in batch.stretches.tolist():
             for scratch, column in zip(self._columns, records, strict=True):
                 scratch.read_into(start, column[filled : filled + stop - start])
             filled += stop - start
         return records
+
+
+def within(time_s: Array, span_s: tuple[int, int]) -> Array:
+    return (time_s >= span_s[0]) & (time_s < span_s[1])
 
 
 def run_starts(values: Array) -> Array:

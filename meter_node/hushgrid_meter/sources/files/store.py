@@ -53,25 +53,35 @@ class FileHomes:
         return np.array([home[2:4] for home in self._homes], np.int64).reshape(-1, 2)
 
     def append(self, pieces: Pieces, names: list[str]) -> None:
-        """Add whole homes."""
+        """Add homes. The first may go on from the last that was added."""
         start_s, length_s = pieces.start_s, pieces.length_s
         firsts = run_starts(pieces.meter)
         stops = np.append(firsts[1:], start_s.size)
+        meters = [names[meter] for meter in pieces.meter[firsts].tolist()]
+        goes_on = self.meters[-1:] == meters[:1]
         self._columns[0].write(self._size, start_s)
         self._columns[1].write(self._size, length_s)
         before, totals = np.zeros((2, firsts.size), np.int64), [0, 0]
         for side, energy in enumerate(pieces[3:]):
-            if energy is not None:
-                running = np.cumsum(energy)  # It may wrap; differences within a home do not.
+            column = self._columns[2 + side]
+            if goes_on:
+                column.read_into(self._size - 1, before[side, :1])
+            if energy is not None or before[side, 0]:
+                # It may wrap; differences within a home do not.
+                running = np.cumsum(np.zeros_like(pieces.import_mj) if energy is None else energy)
+                running += before[side, 0]
                 before[side, 1:] = running[firsts[1:] - 1]
                 totals[side] = sum((running[stops - 1] - before[side]).tolist())
-                self._columns[2 + side].write(self._size, running)
+                column.write(self._size, running)
         self.import_mj, self.export_mj = self.import_mj + totals[0], self.export_mj + totals[1]
         spans = start_s[firsts], start_s[stops - 1] + length_s[stops - 1]
-        self._homes += np.array(
-            [firsts + self._size, stops + self._size, *spans, *before]
-        ).T.tolist()
-        self.meters += [names[meter] for meter in pieces.meter[firsts]]
+        homes = np.array([firsts + self._size, stops + self._size, *spans, *before]).T.tolist()
+        if goes_on:
+            last, (_, stop, first_s, end_s, *_) = self._homes[-1], homes[0]
+            self.counts["missing_intervals"] += -((last[3] - first_s) // int(length_s[0]))
+            last[1], last[3] = stop, end_s
+        self._homes += homes[goes_on:]
+        self.meters += meters[goes_on:]
         self.last_start_s = max(self.last_start_s, int(start_s[stops - 1].max()))
         self._fence = np.append(self._fence, start_s[-self._size % _FENCE :: _FENCE])
         self._size += start_s.size

@@ -1,5 +1,6 @@
 """The one reader of tables: long, a column for each home, or a column for each time of day."""
 
+from functools import cache
 from itertools import chain, islice
 from zoneinfo import ZoneInfo
 
@@ -13,7 +14,7 @@ from hushgrid_meter.sources.files.containers import Text
 from hushgrid_meter.sources.files.header import listed, read_head
 from hushgrid_meter.sources.files.labels import Labels
 from hushgrid_meter.sources.files.layouts import Layout, combined, known_layout
-from hushgrid_meter.sources.files.lookup import JOINT, Lookup, each, joined
+from hushgrid_meter.sources.files.lookup import JOINT, Lookup, joined
 from hushgrid_meter.sources.files.spool import Array, Channel, Kind, Records, Spool
 from hushgrid_meter.sources.files.store import Reading
 from hushgrid_meter.sources.files.time_columns import TimeColumns, find_times
@@ -34,6 +35,7 @@ from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.spellings import RepeatedHour, clean, name_key
 from hushgrid_protocol.units import MINUTE_S
 
+_NO_HOME = -2  # In place of a channel. Rows that are not wanted have -1.
 _SECTION = -1  # A column of our own: the header that a block of rows repeats above itself.
 
 
@@ -50,7 +52,7 @@ class TableReader:
         self._values = plan.slots or [value.column for value in roles.values]
         self._cells = Cells(text, head, plan.columns + self._keys, self._values, layout)
         self._stamps = Lookup(self._times.resolve)
-        self._channels = Lookup(each(self._channels_of, np.float64), limit=1 << 23)
+        self._channels = Lookup(self._channels_of, limit=1 << 23)
         self._repeats = RepeatedHour()
         self._cumulative = False
         self._section = ""
@@ -87,11 +89,11 @@ class TableReader:
         series, energies = [], []
         for key in keys.filter(wall_s >= 0).unique(maintain_order=True).head(8):
             rows = np.flatnonzero((keys == key).to_numpy() & (wall_s >= 0))[:3000]
-            for value, numbers in zip(self._roles.values[:8], values, strict=False):
+            found = self._series_of(self._split(key)[1])[:8]
+            for (channel, scale), numbers in zip(found, values, strict=False):
                 series.append((wall_s[rows], numbers[rows]))
-                found = self._labels.read(value, self._split(key)[2], "")
-                if found and found[2].endswith("h"):
-                    energies.append((wall_s[rows], numbers[rows] * vocabulary.UNITS[found[2]]))
+                if channel and channel.kind == "energy":
+                    energies.append((wall_s[rows], numbers[rows] * scale))
         self._repeats = RepeatedHour(newest_first=trends.newest_first(series))
         names = [column.name for column in self._values[:8]]
         names += [cell for column in self._roles.labels for cell in column.cells[:1]]
@@ -116,35 +118,45 @@ class TableReader:
             times.stamps_end = False
         times.stamps_end &= not self._cumulative
 
-    def _split(self, key: str) -> tuple[str, str, tuple[str, ...], str]:
-        """Return the meter, serial number, labels and section in a row's key."""
-        cells = [clean(cell) for cell in key.split(JOINT)] if key or self._keys else []
-        cells += [""] * len(self._keys)
-        meter = cells.pop(0) if self._roles.meter else self._text.stem
-        serial = cells.pop(0) if self._roles.serial else ""
-        count = len(self._roles.labels)
-        return meter, serial, tuple(cells[:count]), "".join(cells[count : count + 1])
+    def _split(self, key: str) -> tuple[str, str]:
+        """Return the home in a row's key, and the rest of the key."""
+        if not self._roles.meter:
+            return self._text.stem, key
+        meter, _, rest = key.partition(JOINT)
+        return clean(meter), rest
 
-    def _channels_of(self, key: str) -> list[float]:
-        """Return the channel of each value in a row, and then its scale. A home of -2 is empty."""
-        meter, serial, labels, section = self._split(key)
-        channels, scales = [], []
+    def _series_of(self, rest: str) -> list[tuple[Channel | None, float]]:
+        """Return the channel of each value, all but the row's home, and its scale."""
+        cells = [*map(clean, rest.split(JOINT)), *[""] * len(self._keys)]
+        serial = cells.pop(0) if self._roles.serial else ""
+        *labels, section = cells[: len(self._roles.labels) + 1]
+        series: list[tuple[Channel | None, float]] = []
         for value in self._roles.values:
-            number, scale = -1 if meter else -2, 1.0
-            if meter and (found := self._labels.read(value, labels, section)):
-                export, register, unit = found
-                kind: Kind = "power" if unit.endswith("W") else "energy"
-                if self._cumulative and kind == "power":
-                    raise self._head.error(
-                        f"a register cannot count {unit}; pass --values interval"
-                    )
-                kind = "cumulative" if self._cumulative else kind
-                name, register = value.meter or meter, f"{serial} {register}".strip()
-                channel = Channel(name, export, register, kind, self._times.stamps_end)
-                number, scale = self._spool.channel(channel), vocabulary.UNITS[unit]
-            channels.append(number)
-            scales.append(scale)
-        return [*channels, *scales]
+            if not (found := self._labels.read(value, tuple(labels), section)):
+                series.append((None, 1.0))
+                continue
+            export, register, unit = found
+            kind: Kind = "power" if unit.endswith("W") else "energy"
+            if self._cumulative and kind == "power":
+                raise self._head.error(f"a register cannot count {unit}; pass --values interval")
+            kind = "cumulative" if self._cumulative else kind
+            register = f"{serial} {register}".strip()
+            channel = Channel(value.meter or "", export, register, kind, self._times.stamps_end)
+            series.append((channel, vocabulary.UNITS[unit]))
+        return series
+
+    def _channels_of(self, keys: pl.Series) -> Array:
+        """Return each key's channels, one for each value, and then their scales."""
+        channels, scales, count = [], [], len(self._roles.values)
+        series_of = cache(self._series_of)
+        for meter, rest in map(self._split, keys.to_list()):
+            for channel, scale in series_of(rest) if meter else [(None, 1.0)] * count:
+                if channel:
+                    channels.append(self._spool.channel(Channel(channel[0] or meter, *channel[1:])))
+                else:
+                    channels.append(-1 if meter else _NO_HOME)
+                scales.append(scale)
+        return np.concatenate([np.reshape(side, (-1, count)).T for side in (channels, scales)])
 
     def _records(self, chunk: Chunk) -> Records | None:
         frame = chunk.frame
@@ -170,7 +182,7 @@ class TableReader:
         keys, count = self._channels.codes(joined(frame, indices)), len(self._roles.values)
         found = self._channels.table
         channel = found[:count].astype(np.int32).take(keys, axis=1)
-        if channel[0].min() == -2:
+        if channel[0].min() == _NO_HOME:
             line = lines[channel[0].argmin()]
             raise self._error(line, f"{self._roles.meter} is empty; name the home on every row")
         if is_text is not None and (is_text := is_text & (channel >= 0)).any():

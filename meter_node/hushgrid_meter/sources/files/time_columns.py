@@ -64,7 +64,8 @@ def _side(head: Head, own: list[Column], neutral: list[Column]) -> list[Column]:
         absolute = [
             c for c in dates if _first_stamp(c).offset_s is not None or "utc" in name_key(c.name)
         ]
-        if len(clocks) > 1 or not absolute or len({_first_stamp(c) for c in absolute}) > 1:
+        instants_s = {s.wall_s - (s.offset_s or 0) for s in map(_first_stamp, absolute)}
+        if len(clocks) > 1 or len(instants_s) != 1:
             raise head.error(
                 f"the time could be in {listed(own)}; choose with --time-column and --stamps"
             )

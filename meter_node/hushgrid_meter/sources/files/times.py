@@ -37,6 +37,8 @@ def _stamp_zone(
     told = r"(?i)(?:time ?zone|times?(?:tamps)? (?:are )?in)\W+(.*)"
     said = [column.name for column in columns.columns] + re.findall(told, " ".join(head.titles))
     for words in said:
+        if (place := re.search(r"[A-Z]\w+/[\w/]+", words)) and place[0] in available_timezones():
+            return ZoneInfo(place[0])
         if named := re.search(r"(?i)(?<![a-z])(?:utc|gmt|aest)(?![a-z]|/b) ?([+-][\d:]+)?", words):
             stamp = try_stamp(f"0:00 {named[0]}")
             return timezone(timedelta(seconds=(stamp and stamp.offset_s) or 0))
@@ -55,6 +57,7 @@ class Times:
         self.midnight_ends_day = False
         self.used_zone = False
         self._parts = Lookup(each(self._parse))
+        self._days, self._clocks = Lookup(each(self._only_day)), Lookup(each(self._only_clock))
 
     def settle_order(self, chunks: Iterable[pl.Series]) -> None:
         """Find whether days or months come first, reading on until a date shows it."""
@@ -86,6 +89,14 @@ class Times:
         day, clock_s, offset_s = (NONE if part is None else part for part in stamp or (None,) * 3)
         return day, clock_s, offset_s
 
+    def _only_day(self, text: str) -> int:
+        day, clock_s, _ = self._parse(text)
+        return day if clock_s == NONE else NONE
+
+    def _only_clock(self, text: str) -> tuple[int, int]:
+        day, clock_s, offset_s = self._parse(text)
+        return clock_s if day == NONE else NONE, offset_s
+
     def _cells(self, texts: pl.Series, column: Column) -> Array:
         """Return the day, clock and offset of each cell. Few days and clocks make many stamps."""
         if column.kind == "serial":
@@ -94,22 +105,23 @@ class Times:
             minutes = np.rint((np.where(valid, days.to_numpy(), 0) - _SERIAL_DAY_1970) * 1440)
             day, clock_s = np.divmod(minutes.astype(np.int64) * MINUTE_S, DAY_S)
             return np.where(valid, [day, clock_s, np.full(day.size, NONE)], NONE)
-        parts, texts = np.full((3, len(texts)), NONE), texts.str.strip_chars()
-        split = texts.str.slice(10, 1).is_in(["T", " "]).to_numpy() & (column.kind == "stamp")
-        if split.any():
-            dates = self._parts(texts.filter(split).str.slice(0, 10))
-            clocks = self._parts(texts.filter(split).str.slice(11))
-            parts[:, split] = dates[0], clocks[1], clocks[2]
-            split[split] = (
-                (dates[0] != NONE) & (dates[1] == NONE) & (clocks[0] == NONE) & (clocks[1] != NONE)
-            )
-        elif column.kind == "stamp":
-            split = texts.str.contains(r"^1[0-9]{9}(000)*$").to_numpy().copy()
-            unix_s = texts.filter(split).str.head(10).cast(pl.Int64).to_numpy()
-            parts[:, split] = *np.divmod(unix_s, DAY_S), np.zeros_like(unix_s)
-        if not split.all():
-            parts[:, ~split] = self._parts(texts.filter(~split))
-        if vocabulary.LOCAL(column.name) and column.cells and column.cells[0].isdecimal():
+        if column.kind != "stamp":
+            return self._parts(texts)
+        if column.cells[0][:10].isdecimal():
+            done = texts.str.contains(r"^1[0-9]{9}(000)*$").to_numpy()
+            unix_s = texts.str.head(10).cast(pl.Int64, strict=False).fill_null(0).to_numpy()
+            parts = np.array([*np.divmod(unix_s, DAY_S), np.zeros_like(unix_s)])
+        else:
+            date, clock = texts.str.head(10), texts.str.slice(10)
+            if not ((days := self._days(date)) != NONE).all():  # Not all dates are that long.
+                split = texts.str.strip_chars().str.replace(r"(\d)T", "$1 ").str.splitn(" ", 2)
+                date, clock = split.struct.unnest().fill_null("")
+                days = self._days(date)
+            parts = np.concatenate((days, self._clocks(clock)))
+            done = (parts[0] != NONE) & (parts[1] != NONE)
+        if not done.all():
+            parts[:, ~done] = self._parts(texts.filter(~done))
+        if vocabulary.LOCAL(column.name) and column.cells[0].isdecimal():
             parts[2] = NONE  # The wall clock, written as Unix time.
         return parts
 
@@ -142,7 +154,8 @@ class Times:
         if plan.ordinal:
             number = text[plan.ordinal].str.strip_chars().cast(pl.UInt16, strict=False)
             index = number.cast(pl.Int64).fill_null(-1).to_numpy() - plan.first_ordinal
-            if plan.first_ordinal:  # The day's first interval is 1, and long days have more.
+            # Intervals from 1 are counted, so long days have more. An "hour ending" is a clock's.
+            if plan.first_ordinal and not vocabulary.END(plan.ordinal.name):
                 offset_s = wall_s - self.place(wall_s, offset_s)[1]
             wall_s = np.where((index < 0) | (wall_s < 0), NONE, wall_s + index * plan.step_s)
         if not (start and end):

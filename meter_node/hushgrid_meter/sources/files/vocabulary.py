@@ -46,7 +46,8 @@ LOCAL = Words("local~")
 
 _ID = "(id|no|nr|num|number|name|code|ref|key|identifier)?"
 _METER_NAMES = (  # Best first. Whole names, without spaces.
-    "(mpan|mprn|nmi|ean|cups|prm|pdl|pod|icp|esiid|gsrn|lclid|zahlpunkt|messlokation|"
+    "(mpan|mprn|nmi|ean|cups|prm|pdl|pod|icp|esiid|gsrn|lclid|p?uprn|zahlpunkt|messlokation|"
+    "malepunkts?|mittauspisteentunnus|"
     f"meteringpoint|usagepoint|servicepoint|identifiantprm){_ID}",
     f"(smart)?(meter|zahler|compteur){_ID}",
     f"(home|house|household|dwelling|premises?|site|building|property|dataid|hh){_ID}",
@@ -85,7 +86,7 @@ MAYBE_CUMULATIVE = Words("register, reading, read, index, counter, total, sum")
 PART = Words(
     "(t|l|tariff?|tarief|rate|phase|register|electricity) ?\\d, [12] 8 [1-9], ~peak, shoulder, "
     "day, night, dag, nacht, tag, ht, nt, hp, hc, dal, piek, low, high, normal, controlled, "
-    "general, [eb]\\d"
+    "general, [eb]\\d, (phase|mains) [abc]"
 )
 TOTAL = Words("~total~, sum, summe, gesamt, totaal, [12] 8 0, 24 hr, average, mean")
 
