@@ -116,4 +116,8 @@ def test_each_view_has_the_noise_of_its_readings(view, alpha, minutes, trust, va
 
 def test_levels_follow_the_most_revealing_load():
     leaks = [], ["refrigerator"], ["refrigerator", "furnace"], ["furnace", "stove"], ["sauna"]
-    assert [level_of(names) for names in leaks] == ["III", "III", "II", "I", "I"]
+    assert [level_of(names, ["kettle"]) for names in leaks] == ["III", "III", "II", "I", "I"]
+
+
+def test_no_level_is_given_if_no_active_load_could_have_shown():
+    assert level_of(["refrigerator"], ["refrigerator", "furnace"]) is None

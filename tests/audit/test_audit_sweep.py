@@ -23,7 +23,7 @@ SMALL = Sweep(
 @pytest.fixture(scope="module")
 def homes():
     """Two appliances are enough here, and far cheaper than nine."""
-    town, names = data.Town(0, "UTC"), ["electric_vehicle", "water_heater"]
+    town, names = data.Town(0, "UTC"), ["electric_vehicle", "dryer"]
     stretches, fold = town.targets(120, names)
     counts = dict.fromkeys(names, 0)
     return data.AuditData(
@@ -134,6 +134,7 @@ def test_an_adversary_that_finds_nothing_anywhere_certifies_nothing(homes):
     audit = run_audit(homes, SMALL, {"blind": blind})
 
     assert audit.verdict.text[0].startswith("No verdict")
+    assert {found.level for found in audit.boundary} == {None}
     assert audit.level(100, 3600) == "I"
 
 

@@ -185,6 +185,11 @@ def _summarise(audit: "Audit") -> None:
             f1, baseline = fmean(c.f1 for c in cells), fmean(c.baseline_f1 for c in cells)
             leaks = f"{len(found.leaks)} of {len(cells)}"
             table.add_row(
-                found.label, f"{f1:.2f}", f"{baseline:.2f}", leaks, found.level, found.paper_level
+                found.label,
+                f"{f1:.2f}",
+                f"{baseline:.2f}",
+                leaks,
+                found.level or "–",
+                found.paper_level,
             )
     Console(highlight=False).print(table, "", *audit.verdict.text, sep="\n", markup=False)

@@ -52,7 +52,7 @@ def _lines(audit: Audit) -> list[tuple[str, list[Point]]]:
         )
         for axis in _AXES
     ]
-    return [(axis, points) for axis, points in lines if len(points) > 1] or lines[:1]
+    return [(axis, points) for axis, points in lines if len(points) > 1] or lines[: bool(grid)]
 
 
 def _ticks(axis: str, points: Sequence[Point]) -> tuple[list[str], dict[str, Any], str]:
@@ -60,7 +60,7 @@ def _ticks(axis: str, points: Sequence[Point]) -> tuple[list[str], dict[str, Any
     symbol, show = _AXES[axis]
     others = (f"{s} = {f(getattr(points[0], a))}" for a, (s, f) in _AXES.items() if a != axis)
     layout = {"type": "category", "title": {"text": symbol}}
-    return [show(getattr(p, axis)) for p in points], layout, ", ".join(others) if points else ""
+    return [show(getattr(p, axis)) for p in points], layout, ", ".join(others)
 
 
 def heat_maps(audit: Audit) -> list[Block]:
@@ -68,7 +68,7 @@ def heat_maps(audit: Audit) -> list[Block]:
     names = list(dict.fromkeys(name for _, name in best))
     blocks: list[Block] = [
         "The best model's score, with the better of “always on” and the clock in brackets. The "
-        "colour is the advantage over that baseline, and a dot marks a leak."
+        "colour is the advantage over that baseline, and a star marks a leak."
     ]
     for axis, points in _lines(audit):
         labels, xaxis, fixed = _ticks(axis, points)
@@ -78,14 +78,15 @@ def heat_maps(audit: Audit) -> list[Block]:
 
             def text(cell: Cell, metric: str = metric) -> str:
                 score, baseline = getattr(cell, metric), getattr(cell, f"baseline_{metric}")
-                return f"{'•' * cell.leaks}{score:.2f} ({baseline:.2f})".replace("0.", ".")
+                return f"{score:.2f}{'*' * cell.leaks} ({baseline:.2f})"
 
             trace = {
                 "type": "heatmap", "x": labels, "y": [spoken(name) for name in names],
                 "z": [[c and getattr(c, f"advantage_{metric}") for c in row] for row in cells],
                 "text": [[text(c) if c else "" for c in row] for row in cells],
                 "texttemplate": "%{text}", "hovertemplate": "%{text}<extra></extra>",
-                "colorscale": [[0, "#f7f4ea"], [0.4, "#f2a65a"], [1, "#8c1c13"]],
+                "colorscale": [[0, "#f7f4ea"], [0.4, "#f9c784"], [1, "#ee7f52"]],
+                "textfont": {"color": "#1b1b1b"},
                 "zmin": 0, "zmax": 1, "showscale": False, "xgap": 2, "ygap": 2,
             }  # fmt: skip
             layout = {"xaxis": xaxis, "yaxis": {"autorange": "reversed"}}
@@ -129,7 +130,7 @@ def model_comparison(audit: Audit) -> list[Block]:
     judged = [each.point for each in (verdict.control, verdict.collusion, verdict.operator)]
     labels = ["best case", "with aggregator", "operator"]
     blocks: list[Block] = [_bars(verdict.cells, judged, labels, {}, "at your settings")]
-    for axis, points in _lines(audit):
+    for axis, points in _lines(audit) if len({cell.model for cell in audit.cells}) > 1 else ():
         labels, xaxis, fixed = _ticks(axis, points)
         blocks.append(_bars(audit.cells, points, labels, xaxis, f"at {fixed}"))
     return blocks

@@ -187,7 +187,8 @@ def synthetic_data(homes: int = 1000, seed: int = 0, timezone: str = "UTC") -> A
     note = (
         f"The adversary learns from {len(fold.train) + len(fold.check)} synthetic homes and is "
         f"scored on {len(fold.test)} others, on other dates and among other neighbours. Each "
-        "appliance is scored on the homes that own one."
+        "appliance is scored on the homes that own one. Ratings are the paper's, such as 3 kW for "
+        "a car charger; larger appliances are easier to find."
     )
     counts = dict(zip(names, owners.tolist(), strict=True))
     return AuditData(

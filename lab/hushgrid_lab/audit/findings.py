@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from hushgrid_lab.audit.appliances import PAPER_APPLIANCES, appliance, spoken
-from hushgrid_lab.audit.results import Boundary, Cell, Correlation, Level, Verdict
+from hushgrid_lab.audit.appliances import PAPER_APPLIANCES, Load, appliance, spoken
+from hushgrid_lab.audit.results import LEAK_MARGIN, Boundary, Cell, Correlation, Level, Verdict
 from hushgrid_lab.audit.scores import rounded
 from hushgrid_meter.sources.synthetic.households import EQUIPMENT
 
@@ -22,10 +22,16 @@ _TABLE_6: dict[Literal["alpha", "sigma"], tuple[float, ...]] = {
 _TELLING_AUC = 0.6
 
 
-def level_of(leaks: Iterable[str]) -> Level:
-    """Apply the definitions in section 5.1 of the paper."""
-    loads = {appliance(name).load for name in leaks}
+def level_of(leaks: Iterable[str], findable: Iterable[str]) -> Level | None:
+    """Apply the definitions in section 5.1 of the paper, if an active load could have shown."""
+    loads = _loads(leaks)
+    if "active" not in loads | _loads(findable):
+        return None
     return "I" if "active" in loads else "II" if "intermittent" in loads else "III"
+
+
+def _loads(names: Iterable[str]) -> set[Load]:
+    return {appliance(name).load for name in names}
 
 
 def correlations(cells: Sequence[Cell]) -> list[Correlation]:
@@ -66,26 +72,41 @@ def verdict(
     untested = sorted(sought - {*control.leaks, *operator.leaks})
 
     def finding(found: Boundary) -> str:
-        level = f"level {found.level}, where {LEVEL_MEANINGS[found.level]}"
-        what = f"the {listed(found.leaks)}" if found.leaks else f"none of {len(sought)} appliances"
-        return f"finds {what}: {level}."
+        what = f"the {listed(found.leaks)}" if found.leaks else "no appliance"
+        level = f": level {found.level}, where {LEVEL_MEANINGS[found.level]}" if found.level else ""
+        return f"finds {what}{level}."
 
     text = [f"With {operator.label}, the operator {finding(operator)}"]
-    if not control.leaks and not operator.leaks:
-        text = [f"No verdict on {operator.label}: the adversary fails even on one home's own data."]
+    if not operator.level:
+        text = [
+            f"No verdict on {operator.label}. That needs a score there for an appliance that "
+            "people switch on, and that the adversary can find in one home's own data."
+        ]
     elif untested:
         text.append(
             f"That says nothing of the {listed(untested)}, which the adversary misses even in one "
             "home's own data."
         )
-    if hidden := [c for c in cells if c.point == operator.point and not operator.leaks]:
-        closest = max(hidden, key=lambda cell: cell.exposure_pearson)
-        low, high = closest.exposure_pearson_interval
+    if operator.level == "III" and "intermittent" not in _loads(sought):
         text.append(
-            f"The closest is the {spoken(closest.appliance)}, where the home's own readings add "
-            f"{closest.exposure_pearson:.2f} to ρ (95%: {low:.2f} to {high:.2f})."
+            "The homes have no labelled heating, cooling or car, which are hardest to hide."
         )
-    if control.leaks:
+    borderline = sorted(
+        {
+            cell.appliance
+            for cell in cells
+            if cell.point == operator.point and cell.detectable
+            for low, high in (cell.exposure_f1_interval, cell.exposure_pearson_interval)
+            if low > 0 and high >= LEAK_MARGIN
+        }
+        - set(operator.leaks)
+    )
+    if borderline:
+        text.append(
+            f"It is close for the {listed(borderline)}: the home's own readings help the adversary "
+            f"there, perhaps by the {LEAK_MARGIN} that counts as a leak."
+        )
+    if collusion.level:
         text.append(
             f"With the aggregator's help it sees {collusion.label}, and {finding(collusion)}"
         )
@@ -102,5 +123,6 @@ def verdict(
         collusion=collusion,
         control=control,
         untested=untested,
+        borderline=borderline,
         cells=cells,
     )

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from markupsafe import Markup
+
 from hushgrid_lab.audit import charts
 from hushgrid_lab.audit.appliances import spoken
 from hushgrid_lab.audit.findings import LEVEL_MEANINGS, listed
@@ -15,14 +17,15 @@ from hushgrid_lab.audit.results import (
     Boundary,
     Cell,
     Interval,
+    Level,
     Record,
 )
 from hushgrid_operator.pages import Badge, Block, Bullets, Note, Section, Table, write_page
-from hushgrid_operator.pages.blocks import Tone
+from hushgrid_operator.pages.blocks import Tone, captioned
 from hushgrid_protocol.tables import write_csv
 
 PAGE_FILE = "report.html"
-_TONES: dict[str, Tone] = {"I": "bad", "II": "warn", "III": "good"}
+_TONES: dict[Level | None, Tone] = {"I": "bad", "II": "warn", "III": "good"}
 
 
 def write_audit(audit: Audit, folder: Path) -> None:
@@ -51,9 +54,13 @@ def _flat(record: Record) -> dict[str, Any]:
 
 def _page(audit: Audit) -> list[Block]:
     verdict = audit.verdict
-    tone = _TONES[verdict.operator.level] if verdict.control.leaks else "warn"
+    tone = _TONES.get(verdict.operator.level, "warn")
+    if tone == "good" and (verdict.borderline or verdict.untested):
+        tone = "warn"
     method = [
         *audit.notes,
+        f"Noise, where there is any, is {audit.noise.mechanism.title()} under {audit.noise.trust} "
+        f"trust, with ε for {audit.noise.sensitivity_w:,} W over one reading.",
         "The adversary is trained afresh for each point. F1 scores whether an appliance ran in a "
         "window, and Pearson's ρ scores its mean power there.",
         f"The paper calls an appliance detectable when both exceed {DETECTABLE}, which guessing "
@@ -62,7 +69,7 @@ def _page(audit: Audit) -> list[Block]:
         "with a 95% interval above zero. That lead is its exposure.",
     ]
     return [
-        Note(verdict.text[0], tone),
+        Note(" ".join(verdict.text[:2]), tone),
         Section("Method", [Bullets(method)]),
         Section("Appliances", charts.heat_maps(audit)),
         Section("Models", charts.model_comparison(audit)),
@@ -75,7 +82,7 @@ def _page(audit: Audit) -> list[Block]:
             [
                 _scores(verdict.cells, verdict.control, "The adversary's best case"),
                 _scores(verdict.cells, verdict.collusion, "With the aggregator's help"),
-                _scores(verdict.cells, verdict.operator, f"The operator ({audit.noise})"),
+                _scores(verdict.cells, verdict.operator, "The operator alone"),
                 Note(" ".join(verdict.text), tone),
             ],
         ),
@@ -83,7 +90,7 @@ def _page(audit: Audit) -> list[Block]:
 
 
 def _ranged(value: float, interval: Interval) -> str:
-    return f"{value:.2f} ({interval[0]:.2f} to {interval[1]:.2f})".replace("-", "−")
+    return f"{value:.2f} ({interval[0]:.2f} to {interval[1]:.2f})".replace(" ", "\xa0")
 
 
 def _table(columns: dict[str, Callable[[Any], Any]], rows: Iterable[Any], caption: str) -> Table:
@@ -98,7 +105,7 @@ def _levels(boundary: Sequence[Boundary]) -> Table:
     meanings = "; ".join(f"{level}: {meaning}" for level, meaning in LEVEL_MEANINGS.items())
     columns: dict[str, Callable[[Boundary], Any]] = {
         "Release": _name,
-        "Measured": lambda b: Badge(b.level, _TONES[b.level]),
+        "Measured": lambda b: b.level and Badge(b.level, _TONES[b.level]),
         "Table 7": lambda b: Badge(b.paper_level),
         "Leaks": lambda b: listed(b.leaks) or "none",
     }
@@ -139,7 +146,7 @@ def _correlations(audit: Audit) -> Table:
     return Table(["Boundary in", "Quality", "Measured", "Paper"], rows, caption)
 
 
-def _scores(cells: Sequence[Cell], found: Boundary, title: str) -> Table:
+def _scores(cells: Sequence[Cell], found: Boundary, title: str) -> Block:
     columns: dict[str, Callable[[Cell], Any]] = {
         "Appliance": lambda c: spoken(c.appliance),
         "Model": lambda c: c.model,
@@ -150,8 +157,8 @@ def _scores(cells: Sequence[Cell], found: Boundary, title: str) -> Table:
         "F1 advantage": lambda c: f"{c.advantage_f1:+.2f}",
         "ρ": lambda c: _ranged(c.pearson, c.pearson_interval),
         "Clock ρ": lambda c: f"{c.baseline_pearson:.2f}",
-        "ρ advantage": lambda c: f"{c.advantage_pearson:+.2f}",
         "ρ exposure": lambda c: f"{c.exposure_pearson:+.2f}",
     }
     best = charts.strongest(cell for cell in cells if cell.point == found.point)
-    return _table(columns, best, f"{title}: {found.label}. The best model for each appliance.")
+    table = _table(columns, best, "").__html__()
+    return captioned(Markup(table), "The best model for each appliance.", f"{title}: {found.label}")

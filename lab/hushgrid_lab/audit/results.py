@@ -100,9 +100,13 @@ class Membership(Record):
 
 
 class Boundary(Point):
-    """What all the models together showed at one point, beside the level in the paper's Table 7."""
+    """What all the models together showed at one point, beside the level in the paper's Table 7.
 
-    level: Level
+    `level` is None if the audit could not have found level I: it scored no active load there that
+    the adversary finds in its best case.
+    """
+
+    level: Level | None
     paper_level: Level
     leaks: list[str]
     detectable: list[str]
@@ -121,13 +125,17 @@ class Correlation(Record):
 
 
 class Verdict(Record):
-    """`control` is the adversary's best case. `untested` appliances stay hidden even there."""
+    """`control` is the adversary's best case. `untested` appliances stay hidden even there.
+
+    A `borderline` appliance does not leak, but its exposure is above zero and may reach the margin.
+    """
 
     text: list[str]
     operator: Boundary
     collusion: Boundary
     control: Boundary
     untested: list[str]
+    borderline: list[str]
     cells: list[Cell]
 
 
@@ -157,8 +165,8 @@ class Audit(Record):
     def level(self, alpha: int, sigma_s: int, noise: Noise | None = None) -> Level:
         """Return the best level measured at any point that is no more private than this one.
 
-        A point does not count if a more private one did worse, or if the adversary found nothing
-        even in its best case. Where the audit shows nothing, the level is I.
+        A point does not count if a more private one did worse. Where the audit shows nothing, the
+        level is I.
         """
         asked = self._privacy(alpha, sigma_s, noise)
         return max((level for at, level in self._levels if _within(at, asked)), default="I")
@@ -176,7 +184,7 @@ class Audit(Record):
                 b.level,
             )
             for b in self.boundary
-            if b.view == "operator" and self.verdict.control.leaks
+            if b.view == "operator" and b.level
         ]
         return [(at, min(level for other, level in seen if _within(at, other))) for at, _ in seen]
 

@@ -199,7 +199,7 @@ def run_audit(
     grid, colluding = sweep.grid, [sweep.colluding(epsilon) for epsilon in sweep.epsilons]
     points = sorted(
         dict.fromkeys([*grid, *colluding, *sweep.judged]),
-        key=lambda point: (point.alpha, point.sigma_minutes),
+        key=lambda point: (point != CONTROL, point.alpha, point.sigma_minutes),
     )
     everyone = {**adversaries, **(for_verdict or {})}
     models = {
@@ -207,7 +207,7 @@ def run_audit(
     }
     bench, notebook, steps = Bench(data), _Notebook(data, resume), sum(map(len, models.values()))
     trials: list[Trial] = []
-    boundary = {}
+    boundary: dict[Point, Boundary] = {}
     for point, channel in zip(points, map(sweep.channel, points), strict=True):
         for model, adversary in models[point].items():
             if progress:
@@ -216,10 +216,11 @@ def run_audit(
             trials.append(notebook.recall(Trial, work, channel, model, _identity(adversary)))
         here = [cell for trial in trials[-len(models[point]) :] for cell in trial.cells]
         leaks = [n for n in data.appliances if any(c.leaks for c in here if c.appliance == n)]
+        findable = boundary[CONTROL].leaks if boundary else leaks
         boundary[point] = Boundary(
             **dict(point),
             **dict(notebook.recall(_Facts, partial(bench.facts, channel), channel)),
-            level=findings.level_of(leaks),
+            level=findings.level_of(leaks, {cell.appliance for cell in here} & {*findable}),
             paper_level=privacy_level(point.alpha, point.sigma_minutes * MINUTE_S),
             leaks=leaks,
             detectable=sorted({cell.appliance for cell in here if cell.detectable}),

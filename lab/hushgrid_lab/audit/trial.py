@@ -40,6 +40,8 @@ def attack(adversary: Adversary, data: AuditData, real: Examples, absent: Seen |
         rng = np.random.default_rng([data.town.seed, number])
         checked = _windows(real, fold.check, _CHECK_WINDOWS, rng)
         tested = _windows(real, fold.test, data.scored_windows, rng)
+        if not len(tested[0]):
+            continue
         guesser = adversary(rows_of(real, fold.train), rows_of(real, fold.check), rng)
         known, on = np.isfinite(real.power_w[checked]).T, real.on[checked].T
         score = _ask(guesser, real.seen, checked, len(on)).score.T
@@ -51,13 +53,9 @@ def attack(adversary: Adversary, data: AuditData, real: Examples, absent: Seen |
             guess = _ask(guesser, seen, tested, len(on))
             for column, k in enumerate(np.isfinite(true_w)):
                 said = guess.score[k, column] >= thresholds[column]
+                truth, guessed_w = on[column, k], guess.power_w[k, column]
                 sums[side, column] += scores.moments(
-                    tested[0][k],
-                    count,
-                    on[column, k],
-                    said,
-                    true_w[column, k],
-                    guess.power_w[k, column],
+                    tested[0][k], count, truth, said, true_w[column, k], guessed_w
                 )
         day = np.arange(DAY_MINUTES // real.seen.sigma_minutes)
         for column, row in _example_rows(data, fold) if absent is not None else ():
