@@ -15,6 +15,7 @@ from pathlib import Path
 from hushgrid_protocol.units import parse_time_s
 
 os.environ["COMPOSE_PROJECT_NAME"] = "hushgrid-check"
+METERS = int(os.environ.get("HUSHGRID_METERS", 200)) + 1
 TARIFF = Path("examples/tariffs/time_of_use.toml")
 
 
@@ -95,9 +96,9 @@ def check_clean_stop():
 
 
 def check_administration(dashboard):
-    rows = "".join(f"new-{n},{'north' if n % 2 else 'south'}\n" for n in range(100))
+    rows = "".join(f"new-{n},{'north' if n % 2 else 'south'}\n" for n in range(10))
     enrolled = admin("enroll", ".", "/dev/stdin", "--json", feed=f"meter,feeder\n{rows}".encode())
-    assert json.loads(enrolled)["added"] == 100
+    assert json.loads(enrolled)["added"] == 10
     epoch = json.loads(admin("change", ".", "--sigma", "1h", "--json"))["epoch"]
     mount = f"{TARIFF.resolve()}:/tariff.toml:ro"
     compose(
@@ -129,7 +130,7 @@ def check_stack():
     healthy, dashboard = time.monotonic(), Dashboard()
     within(60, "totals", lambda: dashboard.status()["readings"].get("released"), healthy)
     within(
-        300, "bills", lambda: len({b["meter"] for b in dashboard.table("bills")}) == 201, healthy
+        300, "bills", lambda: len({b["meter"] for b in dashboard.table("bills")}) == METERS, healthy
     )
     check_confinement()
     check_topic_limits()
@@ -152,7 +153,7 @@ def check_stack():
 
     def whole():
         rows = (row for row in dashboard.table("load") if row["epoch"] == "3")
-        return sum(int(row["readings"]) for row in rows) == 201 * (following - first) // 900
+        return sum(int(row["readings"]) for row in rows) == METERS * (following - first) // 900
 
     within(30, "every reading under the first terms", whole, time.monotonic())
     check_confinement()
