@@ -2,7 +2,7 @@
 
 python benchmarks/aggregator.py            # the baseline, a burst in both orders, a catch-up
 python benchmarks/aggregator.py million    # 100,000 enrolled meters against 1,000,000
-python benchmarks/aggregator.py latency    # 10,000 frames a second for 30 s
+python benchmarks/aggregator.py latency    # steady loads and a ramp
 """
 
 import asyncio
@@ -38,6 +38,9 @@ RUNS = {
     ],
     "latency": [
         "--meters 100000 --rate 10000 --duration 30s",
+        "--meters 100000 --rate 40000 --duration 25s",
+        "--meters 100000 --shape ramp --rate 10000",
+        "--meters 100000 --rate 2000 --duration 50s --order random",
         "--meters 100000 --rate 10000 --duration 30s --order random",
         "--meters 100000 --rate 10000 --duration 30s --loss 0.01",
     ],
@@ -101,7 +104,8 @@ def main(suite: str = "saturation") -> None:
                 f"{options}\n"
                 f"  aggregator {own['cpu_us_per_reading']} µs a reading{ratio}, "
                 f"{own['peak_rss_mb']:.0f} MB; µs a frame: {others}\n"
-                f"  done in {result['seconds']} s, {result['frames']['resent']} resent; "
+                f"  {result['achieved_rate']:,.0f} frames a second for {result['seconds']} s, "
+                f"{result['frames']['resent']} resent; "
                 f"latency in ms: {latency}; limit: {result['limit']}",
                 flush=True,
             )

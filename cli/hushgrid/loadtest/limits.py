@@ -7,7 +7,7 @@ import numpy as np
 from hushgrid.loadtest.outcome import STAGES, Outcome
 
 _QUEUED_S = 0.1  # Under this at the 99th percentile, nothing was waiting long.
-_BUSY = 0.8  # of all cores
+_BUSY = 0.7  # of all cores
 _IDLE = 0.4  # of one core
 
 
