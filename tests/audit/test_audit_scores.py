@@ -31,7 +31,7 @@ def scored(seed, duty=0.3, *, model=0.5, stranger=50.0, clock=50.0):
     on = rng.random(len(ROWS)) < duty
     guesses = [on + rng.normal(0, spread, len(on)) for spread in (model, stranger, clock)]
     sums = [scores.moments(ROWS, DAYS, on, guess > 0.5, on * 1.0, guess) for guess in guesses]
-    return scores.score(*sums, stretches(DAYS), seed), on, guesses[0]
+    return scores.score(*sums[:2], sums[2:], stretches(DAYS), seed), on, guesses[0]
 
 
 def test_f1_and_pearson_match_the_libraries():

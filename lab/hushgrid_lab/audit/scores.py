@@ -68,9 +68,9 @@ def _metrics(sums: Floats, weights: Floats, unit: Ints) -> Floats:
 
 
 def score(
-    model: Floats, without_home: Floats, clock: Floats, rows: Stretches, seed: int
+    model: Floats, without_home: Floats, clocks: list[Floats], rows: Stretches, seed: int
 ) -> dict[str, Any] | None:
-    """Turn three sets of `moments` into a cell's figures, or None if the appliance never ran.
+    """Turn sets of `moments` into a cell's figures, or None if the appliance never ran.
 
     Rows of one date share their weather and neighbours, so whole dates are resampled.
     """
@@ -78,9 +78,11 @@ def score(
     if not model[:, 1].any():
         return None
     weights = resampled(rows.block[scored], seed)
-    (f1, pearson, always_on), (absent_f1, absent_pearson, _), (clock_f1, clock_pearson, _) = (
-        _metrics(sums[scored], weights, rows.unit[scored]) for sums in (model, without_home, clock)
+    (f1, pearson, always_on), (absent_f1, absent_pearson, _), *by_clock = (
+        _metrics(sums[scored], weights, rows.unit[scored])
+        for sums in (model, without_home, *clocks)
     )
+    clock_f1, clock_pearson, _ = np.max(by_clock, axis=0)
     baseline_f1, baseline_pearson = np.maximum(always_on, clock_f1), np.maximum(clock_pearson, 0)
     ranged = {
         "f1": f1,

@@ -116,10 +116,11 @@ class Bench:
         data = self._data
         return Street(data, data.stretches, alpha), Street(data, data.weeks, alpha)
 
-    def _guess_by_clock(self, sigma_minutes: int) -> Attack:
+    def _guess_by_clock(self, sigma_minutes: int) -> list[Attack]:
         power_w, on = self._truth(sigma_minutes)
         blank = Seen(np.zeros(on.shape[:2], np.float32), self._data.stretches.day, sigma_minutes)
-        return attack(trees.train_on_clock, self._data, Examples(blank, power_w, on), None)
+        clocks = trees.train_on_clock, trees.train_on_hour
+        return [attack(each, self._data, Examples(blank, power_w, on), None) for each in clocks]
 
     def trial(self, channel: Channel, model: str, adversary: Adversary) -> Trial:
         point, (seen, absent) = channel.point, self._releases(channel)

@@ -65,12 +65,13 @@ def attack(adversary: Adversary, data: AuditData, real: Examples, absent: Seen |
 
 
 def judge(
-    model: str, point: Point, found: Attack, clock: Attack, data: AuditData, real: Examples
+    model: str, point: Point, found: Attack, clocks: list[Attack], data: AuditData, real: Examples
 ) -> Trial:
     cells, examples = [], {}
     for column, name in enumerate(data.appliances):
-        sums = found.with_home[column], found.without_home[column], clock.with_home[column]
-        if figures := scores.score(*sums, data.stretches, data.town.seed):
+        sums = found.with_home[column], found.without_home[column]
+        by_clock = [clock.with_home[column] for clock in clocks]
+        if figures := scores.score(*sums, by_clock, data.stretches, data.town.seed):
             cells.append(
                 Cell(**dict(point), model=model, appliance=name, homes=data.homes[name], **figures)
             )

@@ -62,6 +62,11 @@ def train_on_clock(examples: Examples, check: Examples, rng: np.random.Generator
     return _boost(Seen.clock, examples, check, rng, _CLOCK_WINDOWS, leaves=6)
 
 
+def train_on_hour(examples: Examples, check: Examples, rng: np.random.Generator) -> Guesser:
+    """Guess from the hour alone, which does better where the season only misleads."""
+    return _boost(lambda seen, at: seen.clock(at)[:, :2], examples, check, rng, _CLOCK_WINDOWS, 6)
+
+
 def _boost(
     describe: Describe,
     examples: Examples,
