@@ -3,6 +3,8 @@
 import logging
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from hushgrid_aggregator.checkpoint import Checkpoint, Window, checkpoint_file
@@ -15,7 +17,7 @@ from hushgrid_protocol.errors import InvalidMessage, Reason
 from hushgrid_protocol.folders import Folder
 from hushgrid_protocol.frames import read_header
 from hushgrid_protocol.link import Delivery
-from hushgrid_protocol.messages import TICK, unpack
+from hushgrid_protocol.messages import NO_GROUP, TICK, Ack, unpack
 from hushgrid_protocol.roster import Epoch
 from hushgrid_protocol.topics import Message
 from hushgrid_protocol.units import format_time, round_up
@@ -29,7 +31,8 @@ _STATUS_EVERY_S = 5.0
 _UNLOAD_EVERY_S = 3_600.0
 _MOST_DUE_IN_A_STEP = 4_096
 _SPARE_LANES, _SPARE_LANES_IF_IDLE = 16, 256  # Answered in each step before they need to be.
-_TICK, _RECEIPT = prefix(Kind.TICK), prefix(Kind.RECEIPT)
+_CLOCK_KINDS = {prefix(kind): kind for kind in (Kind.TICK, Kind.END)}
+_RECEIPT = prefix(Kind.RECEIPT)
 
 
 class _Served(NamedTuple):
@@ -58,6 +61,7 @@ class Aggregator:
         self._resend_s = resend_s
         self._looked_s = self._posted_s = self._unloaded_s = self._hold_until_s = 0.0
         self._more_due = False
+        self._ended_s = -1  # Where a simulation's data ends. No window can wait beyond that.
         self.tally = self._status.tally
         self.courier = Courier(folder, self._checkpoint, resend_s)
 
@@ -123,8 +127,9 @@ class Aggregator:
         for payload, arrived_s in zip(delivery.payloads, delivery.arrived_s, strict=True):
             kind = payload[:2]
             try:
-                if kind == _TICK:
-                    (time_s,) = unpack(TICK, untagged(Kind.TICK, payload, self._deployment))
+                if clock := _CLOCK_KINDS.get(kind):
+                    (time_s,) = unpack(TICK, untagged(clock, payload, self._deployment))
+                    self._ended_s = time_s if clock == Kind.END else self._ended_s
                     self._status.now_s, ticked = max(self._status.now_s, time_s), True
                 elif kind == _RECEIPT:
                     receipts.append(verified(Kind.RECEIPT, payload, self._deployment))
@@ -157,6 +162,8 @@ class Aggregator:
         found = self._folder.epochs_after(len(self._served))
         for epoch in found:
             self._serve(epoch)
+        if len(self._served) in self._progress.ends_s:  # Running on would reopen its windows.
+            self._folder.existing(self._folder.epoch_file(len(self._served) + 1))
         return bool(found)
 
     def _serve(self, epoch: Epoch) -> None:
@@ -210,7 +217,8 @@ class Aggregator:
     def _due(self, wall_s: float, most: int = 1) -> list[Window]:
         if wall_s < self._hold_until_s:
             return []
-        return self._checkpoint.windows_due(self._status.now_s, most)
+        now_s = self._status.now_s
+        return self._checkpoint.windows_due(sys.maxsize if now_s == self._ended_s else now_s, most)
 
     def _close_due(self, wall_s: float) -> list[Release | Forwarded]:
         due = self._due(wall_s, _MOST_DUE_IN_A_STEP)
@@ -228,9 +236,27 @@ class Aggregator:
         deployment, identity = self._deployment, self._folder.identity
         return [
             Message(
-                deployment.topics.acks(group),
-                sign(Kind.ACK, served.intake.ack(channel, group).encode(), deployment, identity),
+                deployment.topics.acks(group), sign(Kind.ACK, ack.encode(), deployment, identity)
             )
             for served, lanes in answers
             for channel, group in lanes
+            for ack in self._with_later_handovers(served.intake.ack(channel, group))
         ]
+
+    def _with_later_handovers(self, ack: Ack) -> Iterator[Ack]:
+        """Tell meters at once of every change to come, so that a revoked one closes on time."""
+        acks = [ack]
+        while acks:
+            yield from acks
+            handovers = [ack.handover for ack in acks if ack.handover]
+            if (
+                not handovers
+                or not (intake := self._served[handovers[0].terms.epoch].intake).successor
+            ):
+                return
+            groups = {group for handover in handovers for group in handover.groups.tolist()}
+            own = (g for g in groups - {NO_GROUP} if intake.epoch.terms.shard_of(g) == self._shard)
+            # Marks that have not been checkpointed must not go out.
+            acks = [
+                replace(a, marks=a.marks * 0) for a in (intake.ack(ack.channel, g) for g in own)
+            ]

@@ -8,12 +8,13 @@ from hushgrid_meter.clocks import Clock, Follower, Leader, WallClock
 from hushgrid_meter.conditions import Conditions, Gates
 from hushgrid_meter.folder import MeterFolder
 from hushgrid_meter.noise import draw_noise
-from hushgrid_meter.outbox import Lane, Outbox
+from hushgrid_meter.outbox import Lane
 from hushgrid_meter.readings import Block, Source
 from hushgrid_meter.recorder import Recorder
 from hushgrid_meter.routes import Routes
 from hushgrid_meter.sender import Sender
 from hushgrid_meter.sources.live.home import STATE, LiveHome
+from hushgrid_meter.sources.live.intervals import block_of
 from hushgrid_protocol.envelopes import Kind, prefix, verified
 from hushgrid_protocol.errors import InvalidMessage, Reason
 from hushgrid_protocol.link import Delivery
@@ -54,7 +55,7 @@ class Meters:
         self._tuning = tuning
         self._spread_s = min(step_s / 4, 300)
         self._issued = folder.existing(folder.ticket_file).stat().st_mtime_ns
-        self.outbox = Outbox(folder.outbox_file)
+        self.outbox = folder.open_outbox()
         try:
             self._routes = Routes(folder, self.outbox)
             self._routes.require_floor()
@@ -79,7 +80,7 @@ class Meters:
         self._catalogue = (0, 0)
         self._ask_s = 0.0
         self._unsure = False  # Whether there may be tariffs that no catalogue has told of.
-        self._first_step_s: float | None = None
+        self._settled_s: float | None = None
         self._behind = True
         # Whether the source has ended and all of it is acknowledged. Other threads read this, so
         # it changes only between steps: within one, a block is briefly recorded but not queued.
@@ -117,7 +118,8 @@ class Meters:
 
     def reconnected(self, now_s: float) -> None:
         self.sender.hurry()
-        self._unsure = True
+        self._clock.interrupted(now_s)
+        self._unsure, self._settled_s = True, None
 
     def idle_s(self, now_s: float) -> float:
         if self._behind:
@@ -132,6 +134,9 @@ class Meters:
         if self._folder.ticket_file.stat().st_mtime_ns != self._issued:
             raise Reopen
         self.dropped.update(delivery.dropped)
+        if not delivery.connected:
+            self._clock.interrupted(now_s)
+        self._settled_s = self._settled_s or now_s + 3 * self._tuning.resend_s
         if delivery.payloads:
             # An acknowledgement that a power cut undoes costs only a resend, so spare the SD card.
             with self.outbox.transaction(durable=False):
@@ -167,7 +172,7 @@ class Meters:
         elif kind == Kind.CATALOGUE:
             tariff, centres = unpack(CATALOGUE, verified(Kind.CATALOGUE, payload, deployment))
             self._catalogue = max(self._catalogue, (tariff, centres))
-        elif kind in (Kind.TICK, Kind.PROGRESS):
+        elif kind in (Kind.TICK, Kind.PROGRESS, Kind.END):
             self._clock.hear(payload, now_s)
         else:
             raise InvalidMessage(Reason.MALFORMED)
@@ -176,8 +181,10 @@ class Meters:
         start_s = self.cursor_s
         readable_s = min(self._clock.readable_s(start_s, self.sender.idle, now_s), self.end_s)
         end_s = min(readable_s, start_s + self._block_s)
-        self._behind = end_s < readable_s
-        if end_s <= start_s:
+        backlog = 0 if self._deployment.clock else (readable_s - start_s) // self._step_s
+        waits = end_s <= start_s or self._awaits_tariffs(backlog, now_s)
+        self._behind = end_s < readable_s and not waits
+        if waits:
             return
         lanes = self._record(source.read(start_s, end_s, self._step_s)) + self._pass_gates(start_s)
         if self._deployment.clock:
@@ -186,17 +193,30 @@ class Meters:
             # A fixed wait hides how long the noise took to draw; groups then take turns.
             self.sender.offer(lanes, end_s + self._step_s / 30, self._spread_s)
 
+    def _awaits_tariffs(self, intervals: int, now_s: float) -> bool:
+        """Give tariffs that came out while the meter was off the chance to price that time."""
+        return intervals > _LONG_GAP and now_s < (self._settled_s or 0)
+
     def _listen(self, home: LiveHome, now_s: float) -> None:
-        self._behind, self._first_step_s = False, self._first_step_s or now_s
+        self._behind, step_s = False, self._step_s
         complete = home.listen(self.cursor_s)
-        # Tariffs that came out while the meter was off get the chance to price that time.
-        settling = now_s < self._first_step_s + 3 * self._tuning.resend_s
-        if not complete or (complete > _LONG_GAP and settling):
+        if complete and not self._awaits_tariffs(complete, now_s):
+            block = home.take()
+        elif not complete and (last_s := self._overdue_closing_s(now_s)):
+            block = block_of([], last_s, last_s + step_s, step_s)
+        else:
             return
-        lanes = self._record(home.take())
+        lanes = self._record(block)
         # The sample that ends an interval comes when it will, so wait for a fixed place in τ.
         wait_s = min(self._step_s / 30 + home.feed.lag_s, self._step_s / 2)
         self.sender.offer(lanes, now_s + (wait_s - now_s) % self._step_s, self._spread_s)
+
+    def _overdue_closing_s(self, now_s: float) -> int | None:
+        """Return the last interval of a revoked meter whose feed stopped, as it does in a swap."""
+        if (stop := self._routes.revoked.get(0)) is None or not self.recorder.registers.is_open(0):
+            return None
+        last_s = max(self.cursor_s, (stop - 1) * self._step_s)
+        return last_s if now_s >= last_s + 2 * self._step_s else None
 
     def _record(self, block: Block) -> list[Lane]:
         """This is the one durable write of an interval."""

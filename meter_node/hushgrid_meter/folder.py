@@ -7,6 +7,7 @@ from typing import NamedTuple
 import tomli_w
 
 from hushgrid_meter.floor import PrivacyFloor
+from hushgrid_meter.outbox import Outbox
 from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.folders import Folder
 from hushgrid_protocol.keys import Identity, Key
@@ -44,6 +45,7 @@ class MeterFolder(Folder):
         self.ticket_file = path / "ticket.json"
         self.floor_file = path / "floor.toml"
         self.outbox_file = path / "outbox.sqlite"
+        self.started_file = path / "started"
 
     @cached_property
     def ticket(self) -> Ticket:
@@ -60,6 +62,17 @@ class MeterFolder(Folder):
         """Spell out a floor for the meter's owner to edit, unless there is one already."""
         if not self.floor_file.exists():
             write_file(self.floor_file, tomli_w.dumps(floor.model_dump(mode="json")).encode())
+
+    def open_outbox(self) -> Outbox:
+        """Refuse to start afresh, which would noise readings again and forget the registers."""
+        if self.started_file.exists() and not self.outbox_file.exists():
+            raise InputError(
+                f"{self.outbox_file} is missing; to go on without its readings and registers, "
+                f"run `hushgrid restore {self.path}`"
+            )
+        outbox = Outbox(self.outbox_file)
+        self.started_file.touch(mode=0o600)
+        return outbox
 
     def identity_of(self, row: int) -> Identity:
         if self.ticket.fleet:

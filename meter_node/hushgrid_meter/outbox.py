@@ -35,6 +35,7 @@ SCHEMA = (
     ) WITHOUT ROWID
     """,
 )
+RESUME = "resume_s"  # Names the time from which a meter reads after losing its outbox.
 HISTORY_FRAMES = 3_000  # on each channel: a month of readings at τ = 15 min
 _VALUE = np.dtype("<i8")
 

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from hushgrid_meter.folder import MeterFolder
 from hushgrid_meter.noise import draw_noise
-from hushgrid_meter.outbox import Item, Lane, Outbox
+from hushgrid_meter.outbox import RESUME, Item, Lane, Outbox
 from hushgrid_meter.profiles import Profiles, Shared
 from hushgrid_meter.readings import Block, Report
 from hushgrid_meter.registers import Registers
-from hushgrid_meter.routes import NEVER, Routes
+from hushgrid_meter.routes import Routes
 from hushgrid_protocol.frames import CHANNELS, Channel
+from hushgrid_protocol.periods import period_around
 from hushgrid_protocol.profile import Centres
 from hushgrid_protocol.storage import Document
 from hushgrid_protocol.tariffs import TariffVersion
@@ -59,6 +60,13 @@ class Recorder:
         self._new_tariffs = [folder.ticket.tariff]
         if stored := outbox.get("position"):
             self._restore(Position.model_validate_json(stored))
+        elif stored := outbox.get(RESUME):
+            # What the lost outbox held of this period must show on the bill as missing.
+            self.position = Position(cursor_s=max(int(stored), self.position.cursor_s))
+            first_s = period_around(self.position.cursor_s, settings.billing_period, settings.zone)[
+                0
+            ]
+            self.registers.open(np.arange(len(meters)), np.maximum(self._opens_s, first_s))
 
     def _restore(self, position: Position) -> None:
         self.position, self._new_tariffs = position, []
@@ -134,8 +142,7 @@ class Recorder:
         opens_s = np.maximum(self._opens_s, now_s)
         opening = opens_s < self._closes_s
         self.registers.open(opening, opens_s[opening])
-        ending = self._closes_s < NEVER * step_s
-        return self.registers.close(ending, np.maximum(self._closes_s[ending], now_s))
+        return self.registers.close(np.arange(len(new)), np.maximum(self._closes_s, now_s))
 
     def _load_items(self, block: Block) -> Iterator[Item]:
         """Noise each reading, once, and yield each meter's unbroken runs."""

@@ -2,19 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from hushgrid_operator import records
-from hushgrid_operator.decryption import Decryptor
+from hushgrid_operator.epochs import Epochs
 from hushgrid_operator.folder import OperatorFolder
 from hushgrid_operator.herald import Herald
 from hushgrid_operator.store import Store
+from hushgrid_operator.waiting import Waiting
 from hushgrid_protocol.bulletins import Bulletin, Forwarded, Release, decode_bulletin, receipt_of
 from hushgrid_protocol.envelopes import Kind, prefix, sign, verified
 from hushgrid_protocol.errors import InvalidMessage, Reason
 from hushgrid_protocol.link import Delivery
 from hushgrid_protocol.profile import Centres
-from hushgrid_protocol.roster import Epoch
 from hushgrid_protocol.topics import Message
 
 _LOOK_EVERY_S = 1.0
@@ -57,10 +58,10 @@ class Operator:
         self._folder = folder
         self._deployment = folder.deployment
         self._store = store
-        self._threads = threads
         self._listeners = listeners
         self._centres = centres
-        self._decryptors: dict[int, Decryptor] = {}
+        self._epochs = Epochs(folder, store, threads)
+        self._waiting = Waiting(folder)
         self._stored: dict[bytes, int] = {}  # Recent receipts and their shards, oldest first.
         self._looked_s = 0.0
         self._look_for_files()
@@ -78,22 +79,13 @@ class Operator:
         """The store outlives this object."""
 
     def _look_for_files(self) -> None:
-        for epoch in self._folder.epochs_after(len(self._decryptors)):
-            decryptor = Decryptor(self._folder, epoch, self._threads)
-            self._store_roster(epoch)
-            self._decryptors[epoch.terms.epoch] = decryptor
+        self._epochs.look_for_more()
         for version in self._folder.tariffs_after(len(self.herald.tariffs)):
             self._store.add_tariff(version)
             self.herald.add_tariff(version)
-
-    def _store_roster(self, epoch: Epoch) -> None:
-        def members() -> Iterator[records.Member]:
-            columns = epoch.numbers.tolist(), epoch.names(), epoch.feeders(), epoch.groups.tolist()
-            yield from map(records.Member._make, zip(*columns, strict=True))
-
-        terms = epoch.terms
-        classes = dict(enumerate(epoch.classes))
-        self._store.add_epoch(terms.epoch, terms.start_s, terms.sigma_s, members(), classes)
+        for file, bulletin in self._waiting.worth_retrying(len(self.herald.tariffs)):
+            if self._record([_Arrival(bulletin, bulletin.status.serial)]) != file:
+                file.unlink()
 
     def step(self, delivery: Delivery, now_s: float) -> list[Message]:
         self.dropped.update(delivery.dropped)
@@ -114,10 +106,7 @@ class Operator:
             except InvalidMessage as invalid:
                 self.dropped[invalid.reason] += 1
         for batch in _batches(fresh.values()):
-            decrypted = self._decrypt(batch)
-            self._store.record(decrypted)
-            for listener in self._listeners:
-                listener(decrypted)
+            self._record(batch)
         for receipt, (bulletin, _) in fresh.items():
             receipts[bulletin.status.shard].add(receipt)
             self._stored[receipt] = bulletin.status.shard
@@ -129,13 +118,27 @@ class Operator:
         bulletin = decode_bulletin(verified(Kind.BULLETIN, payload, self._deployment))
         contents: list[Release | Forwarded] = [*bulletin.releases, *bulletin.reports]
         for record in contents:
-            if (decryptor := self._decryptors.get(record.epoch)) is None:
+            if not 0 < record.epoch <= len(self._epochs.groups):
                 raise InvalidMessage(Reason.UNKNOWN_EPOCH)  # It is resent until the roster comes.
-            if isinstance(record, Release) and record.group >= len(decryptor.epoch.sizes):
+            if (
+                isinstance(record, Release)
+                and record.group >= self._epochs.groups[record.epoch - 1]
+            ):
                 raise InvalidMessage(Reason.MALFORMED)
         return bulletin
 
-    def _decrypt(self, arrivals: list[_Arrival]) -> list[records.Record]:
+    def _record(self, arrivals: list[_Arrival]) -> Path | None:
+        """Store what can be read, and return the file in which anything else waits."""
+        held: list[Release | Forwarded] = []
+        decrypted = self._decrypt(arrivals, held)
+        self._store.record(decrypted)
+        for listener in self._listeners:
+            listener(decrypted)
+        return self._waiting.keep(arrivals[-1].bulletin.status, held) if held else None
+
+    def _decrypt(
+        self, arrivals: list[_Arrival], held: list[Release | Forwarded]
+    ) -> list[records.Record]:
         releases: dict[int, list[tuple[Release, int, int]]] = defaultdict(list)
         reports: dict[int, list[Forwarded]] = defaultdict(list)
         decrypted: list[records.Record] = []
@@ -152,12 +155,13 @@ class Operator:
                     status.shard, status.serial, status.now_s, status.tally.readings, dropped
                 )
             )
-        for epoch, own in releases.items():
-            decrypted += self._decryptors[epoch].windows(own)
-        for epoch, forwarded in reports.items():
-            decrypted += self._decryptors[epoch].reports(
-                forwarded, self.herald.tariffs, self.dropped
-            )
+        for epoch in sorted(releases.keys() | reports.keys()):
+            decryptor = self._epochs.decryptor(epoch)
+            if not decryptor.has_key:
+                held += [*(release for release, *_ in releases[epoch]), *reports[epoch]]
+                continue
+            decrypted += decryptor.windows(releases[epoch])
+            decrypted += decryptor.reports(reports[epoch], self.herald.tariffs, self.dropped, held)
         return decrypted
 
     def _receipt(self, shard: int, receipts: set[bytes]) -> Message:

@@ -2,12 +2,13 @@
 
 import hmac
 import itertools
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from hushgrid_operator import records
-from hushgrid_operator.billing import make_bill
+from hushgrid_operator.billing import Account, UnknownTariff, make_bill
 from hushgrid_operator.folder import OperatorFolder
 from hushgrid_protocol.bulletins import Forwarded, Release
 from hushgrid_protocol.errors import InvalidMessage, Reason
@@ -19,17 +20,26 @@ from hushgrid_protocol.roster import Epoch
 from hushgrid_protocol.tariffs import RefusalReason, TariffVersion
 from hushgrid_protocol.units import HOUR_S
 
+log = logging.getLogger(__name__)
+
 PLAUSIBLE_W = 1_000_000  # Real data has spikes of nearly half this.
 _PLAUSIBLE_NOISE_SDS = 40  # One Laplace draw passes this with probability 10⁻²⁴.
 
 
 class Decryptor:
-    def __init__(self, folder: OperatorFolder, epoch: Epoch, threads: int) -> None:
+    def __init__(
+        self, folder: OperatorFolder, epoch: Epoch, accounts: Mapping[int, Account], threads: int
+    ) -> None:
         self.epoch = epoch
+        self._accounts = accounts
         self._folder = folder
         self._settings = folder.deployment.settings
         self._threads = threads
         self._width = epoch.terms.key.ciphertext_bytes
+
+    @property
+    def has_key(self) -> bool:
+        return "key" in vars(self) or self._folder.has_private_key(self.epoch.terms.paillier)
 
     @cached_property
     def key(self) -> PrivateKey:
@@ -84,8 +94,9 @@ class Decryptor:
         forwarded: Sequence[Forwarded],
         tariffs: Mapping[int, TariffVersion],
         dropped: Counter[Reason],
+        held: list[Release | Forwarded],
     ) -> list[records.Record]:
-        """Decrypt and decode meters' reports, counting in `dropped` those that fail."""
+        """Decrypt and decode meters' reports. Some fail, and some are `held` for a tariff."""
         authentic = [report for report in forwarded if self._authentic(report)]
         dropped[Reason.NOT_AUTHENTIC] += len(forwarded) - len(authentic)
         plaintexts = iter(self._decrypt(b"".join(r.body[:-MAC_BYTES] for r in authentic)))
@@ -94,7 +105,10 @@ class Decryptor:
             own = list(itertools.islice(plaintexts, len(report.body) // self._width))
             try:
                 decoded += self._decode(report, unpack_report(own), tariffs)
+            except UnknownTariff:
+                held.append(report)
             except InvalidMessage as invalid:
+                log.error("meter %d sent a report that cannot be true", report.meter)
                 dropped[invalid.reason] += 1
         return decoded
 
@@ -120,7 +134,8 @@ class Decryptor:
         origin = report.meter, report.interval * settings.interval_s
         match report.channel:
             case Channel.BILLING:
-                return [records.Billed(*origin, make_bill(slots, tariffs, settings))]
+                account = self._accounts.get(report.meter, Account())
+                return [records.Billed(*origin, make_bill(slots, tariffs, settings, account))]
             case Channel.PROFILE:
                 noise = settings.noise_of(self._class_of(report.meter))
                 profile = decode_profile(slots, settings.interval_s, noise)

@@ -27,6 +27,12 @@ class OperatorFolder(Folder):
         public.write(self.public_file, replace=True)
         return public
 
+    def paillier_files(self) -> set[Path]:
+        return set((self.path / "paillier").glob("*.key"))
+
+    def has_private_key(self, public: PaillierPublic) -> bool:
+        return self._paillier_file(public).exists()
+
     def private_key(self, public: PaillierPublic) -> PrivateKey:
         if not (file := self._paillier_file(public)).exists():
             raise InputError(f"{file} is missing, so its epoch cannot be decrypted; restore it")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hushgrid_operator import records
 from hushgrid_operator.clustering import daily_shapes, segment
-from hushgrid_operator.store import Store, StoreError
+from hushgrid_operator.store import Store
 from hushgrid_operator.store.homes import clustering, latest_profiles
 from hushgrid_operator.store.windows import current_epoch, group_energy
 from hushgrid_protocol.profile import Centres
@@ -72,7 +72,7 @@ class Reclusterer:
             try:
                 recluster(self._store)
                 self.centres = stored_centres(self._store)
-            except StoreError as error:
-                log.warning("clustering will be tried again: %s", error)
+            except Exception as error:  # This thread must outlive any one bad round.
+                log.warning("clustering will be tried again after %s", type(error).__name__)
                 self._stale.set()
             time.sleep(_REST_FACTOR * (time.thread_time() - began_s))

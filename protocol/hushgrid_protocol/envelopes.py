@@ -26,6 +26,7 @@ class Kind(IntEnum):
     CATALOGUE = 35
     TICK = 48
     PROGRESS = 49
+    END = 50
     REQUEST = 64
 
 

@@ -1,7 +1,10 @@
 """Where a party keeps its keys and what it has agreed to."""
 
+import logging
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.keys import Identity
@@ -11,9 +14,27 @@ from hushgrid_protocol.storage import Document
 from hushgrid_protocol.tariffs import TariffVersion
 from hushgrid_protocol.terms import Deployment
 
+log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+
 
 class _StoredTariff(Document):
     version: TariffVersion
+
+
+def _read_on(known: int, file_of: Callable[[int], Path], read: Callable[[Path], _T]) -> list[_T]:
+    """Read the numbered files after the `known` ones, of which a new one may be half copied."""
+    found: list[_T] = []
+    while (file := file_of(known + len(found) + 1)).exists():
+        try:
+            found.append(read(file))
+        except InputError as error:
+            if not known:
+                raise
+            log.warning("%s", error)
+            break
+    return found
 
 
 class Folder:
@@ -45,10 +66,7 @@ class Folder:
         return self.path / "epochs" / f"{number:05}.npz"
 
     def epochs_after(self, number: int = 0) -> list[Epoch]:
-        epochs = []
-        while (file := self.epoch_file(number := number + 1)).exists():
-            epochs.append(Epoch(file))
-        return epochs
+        return _read_on(number, self.epoch_file, Epoch)
 
     def _tariff_file(self, number: int) -> Path:
         return self.path / "tariffs" / f"{number:05}.json"
@@ -58,7 +76,4 @@ class Folder:
         _StoredTariff(version=version).write(self._tariff_file(version.number))
 
     def tariffs_after(self, number: int = 0) -> list[TariffVersion]:
-        versions = []
-        while (file := self._tariff_file(number := number + 1)).exists():
-            versions.append(_StoredTariff.read(file).version)
-        return versions
+        return _read_on(number, self._tariff_file, lambda file: _StoredTariff.read(file).version)

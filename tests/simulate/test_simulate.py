@@ -8,6 +8,8 @@ import subprocess
 import sys
 from collections import defaultdict
 from datetime import UTC, datetime
+from fractions import Fraction
+from itertools import accumulate
 
 import numpy as np
 import psutil
@@ -152,13 +154,13 @@ def test_real_homes_give_their_plaintext_sums(hushgrid, real_data, tmp_path):
     path = real_data / "households" / "swiss_15min_kwh.csv.gz"
     with gzip.open(path, "rt") as file:
         rows = [row for row, _ in zip(csv.DictReader(file), range(96), strict=False)]
-    net = {
-        name: {seconds(row["interval_start"]): round(float(row[name]) * 1000) for row in rows}
-        for name in list(rows[0])[1:61]
-    }
-    readings = {
-        name: {t: (max(wh, 0), max(-wh, 0)) for t, wh in own.items()} for name, own in net.items()
-    }
+    starts_s = [seconds(row["interval_start"]) for row in rows]
+    readings = {}
+    for name in list(rows[0])[1:61]:  # Fractions of a Wh carry over: it is totals that are rounded.
+        wh = [Fraction(row[name]) * 1000 for row in rows]
+        totals = (accumulate(max(sign * one, 0) for one in wh) for sign in (1, -1))
+        sides = (np.diff([0, *(int(t + Fraction(1, 2)) for t in side)]).tolist() for side in totals)
+        readings[name] = dict(zip(starts_s, zip(*sides, strict=True), strict=True))
 
     hushgrid("simulate", path, *QUICK, *EXACT, "--meters", 60, "--days", 1, "--out", tmp_path)
 

@@ -17,7 +17,8 @@ from hushgrid.provisioning.tariffs import copy_tariffs
 from hushgrid.services.gaps import note_restore
 from hushgrid_aggregator.checkpoint import checkpoint_file, lock_file
 from hushgrid_aggregator.restore import mark_restored, shards_of
-from hushgrid_meter.folder import MeterFolder, Ticket
+from hushgrid_meter.folder import MeterFolder
+from hushgrid_meter.outbox import RESUME, Outbox
 from hushgrid_operator.folder import OperatorFolder
 from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.folders import Folder
@@ -191,16 +192,16 @@ def _restore_operator(
 def _restore_meter(folder: MeterFolder, backup: Folder, request: Request) -> Iterator[str]:
     """Without its outbox a meter would read, and noise, again from its enrolment on."""
     yield from _add_missing(backup, folder)
-    if not (request.archive and folder.ticket_file.exists()) or _sound(folder.outbox_file):
+    ran = request.archive or folder.started_file.exists()
+    if not (ran and folder.ticket_file.exists()) or _sound(folder.outbox_file):
         return
     yield from _set_aside(folder.outbox_file)
-    if folder.deployment.clock:
-        yield "It will replay its simulated past, which the aggregator drops as duplicates."
-        return
     resume_s = round_up(request.resume_s or int(time.time()), folder.deployment.settings.interval_s)
-    ticket = Ticket.read(folder.ticket_file)
-    terms = [t.model_copy(update={"start_s": max(t.start_s, resume_s)}) for t in ticket.terms]
-    ticket.model_copy(update={"terms": terms}).write(folder.ticket_file, replace=True)
+    with closing(Outbox(folder.outbox_file)) as outbox, outbox.transaction():
+        if folder.deployment.clock:
+            yield "It will replay its simulated past, which the aggregator drops as duplicates."
+            return
+        outbox.put(RESUME, b"%d" % resume_s)
     yield (
         f"It will read from {format_time(resume_s)} on. Unsent readings, and the energy of this "
         "billing period so far, were in its outbox and are gone."

@@ -92,6 +92,9 @@ class Registers:
             reports += self._report(start_s, period_over=self._now_s == boundary_s)
         return reports
 
+    def is_open(self, row: int) -> bool:
+        return bool(self._start_s[row] != _NEVER)
+
     def _rows(self, rows: ArrayLike) -> Ints:
         given = np.atleast_1d(rows)
         return np.flatnonzero(given) if given.dtype == bool else given.astype(np.int64)
@@ -101,7 +104,7 @@ class Registers:
 
     def _schedule_closing(self, rows: ArrayLike, at_s: ArrayLike) -> None:
         chosen = self._rows(rows)
-        until_s = np.minimum(self._until_s[chosen], np.maximum(at_s, self._now_s or 0))
+        until_s = np.clip(at_s, self._now_s or 0, _NEVER)
         self._until_s[chosen] = np.where(self._start_s[chosen] == _NEVER, _NEVER, until_s)
 
     def _count(self, block: Block, estimated: Mask | None) -> None:

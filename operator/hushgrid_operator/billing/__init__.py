@@ -1,5 +1,5 @@
 """Itemised bills from meters' statements."""
 
-from hushgrid_operator.billing.bill import Bill, Line, make_bill
+from hushgrid_operator.billing.bill import Account, Bill, Line, UnknownTariff, make_bill
 
-__all__ = ["Bill", "Line", "make_bill"]
+__all__ = ["Account", "Bill", "Line", "UnknownTariff", "make_bill"]

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
 from hushgrid_operator.billing.charges import Charge, Kind, itemise
 from hushgrid_protocol.errors import InvalidMessage, Reason
-from hushgrid_protocol.periods import period_around
+from hushgrid_protocol.periods import local_date, period_around
 from hushgrid_protocol.settings import Settings
 from hushgrid_protocol.tariffs import RefusalReason, TariffVersion
 from hushgrid_protocol.tariffs.model import MAX_INSTANT_S
@@ -34,6 +34,20 @@ _LINE_DIGITS = 6
 _UNITS = {"standing": "day", "fixed": "month", "minimum": None, "tax": "%"}
 _REFUSALS = {reason.value: reason.text for reason in RefusalReason}
 _period_around = lru_cache(maxsize=4096)(period_around)
+
+
+class Account(NamedTuple):
+    """When the roster says that a meter replaced another of its name, and when it was revoked."""
+
+    took_over_s: int | None = None
+    ends_s: int | None = None
+
+
+class UnknownTariff(InvalidMessage):
+    """A statement was made under a version that the operator does not have."""
+
+    def __init__(self) -> None:
+        super().__init__(Reason.MALFORMED)
 
 
 class Line(BaseModel):
@@ -143,7 +157,7 @@ def _line(charge: Charge) -> dict[str, Any]:
     }
 
 
-def _notes(s: Statement, missing_s: int, unseen: list[int]) -> Iterator[str]:
+def _notes(s: Statement, missing_s: int, overrun_s: int, unseen: list[int]) -> Iterator[str]:
     for seconds, text in (
         (missing_s, "{} of the period had no reading."),
         (s.estimated_s, "The energy of {} was measured across a gap; its split is estimated."),
@@ -151,6 +165,7 @@ def _notes(s: Statement, missing_s: int, unseen: list[int]) -> Iterator[str]:
         (s.carried_s, "{} of readings are carried forward: billing them now would expose them."),
         (s.merged_s, "{} of readings, too few to show alone, joined the cheapest band."),
         (s.unbilled_s, "{} of readings are unbilled: the account closed with too few to hide."),
+        (overrun_s, "It includes {} after the meter's revocation, of which the meter heard late."),
         (s.late_s, "A tariff reached the meter late, so {} stayed under the one before."),
     ):
         if seconds:
@@ -171,15 +186,28 @@ def _notes(s: Statement, missing_s: int, unseen: list[int]) -> Iterator[str]:
 
 
 def make_bill(
-    slots: Sequence[int], tariffs: Mapping[int, TariffVersion], settings: Settings
+    slots: Sequence[int],
+    tariffs: Mapping[int, TariffVersion],
+    settings: Settings,
+    account: Account = Account(),  # noqa: B008
 ) -> Bill:
     """Price a report. It needs no earlier bill. Raises `InvalidMessage` if it is impossible."""
     s = Statement.from_slots(slots)
+    versions = {s.version, *(v for _, v in s.fixed), *(r.version for r in s.registers)}
+    versions.discard(NO_VERSION)
+    # A version that starts after the period is a new one, under the number of one that was lost.
+    if any(number not in tariffs or tariffs[number].effective_s > s.end_s for number in versions):
+        raise UnknownTariff
     length_s = _check(s, tariffs, settings)
     terms = tariffs[s.version].tariff if s.version != NO_VERSION else None
     offered = terms or next((version.tariff for version in tariffs.values()), None)
     currency = offered.currency if offered else "XXX"
-    charges, total = itemise(s, tariffs, terms, settings.zone)
+    zone, (took_over_s, ends_s) = settings.zone, account
+    first_day_paid = bool(
+        took_over_s and local_date(took_over_s - 1, zone) == local_date(s.start_s, zone)
+    )
+    charges, total = itemise(s, tariffs, terms, zone, first_day_paid)
+    overrun_s = 0 if ends_s is None else max(0, s.end_s - max(ends_s, s.start_s))
     amount_minor = round_half_up(total, minor_digits(currency))
     if abs(amount_minor) >= 1 << 63:
         raise InvalidMessage(Reason.MALFORMED)
@@ -187,7 +215,6 @@ def make_bill(
     unseen = [n for n in tariffs if n > s.newest_seen and tariffs[n].effective_s < s.end_s]
     refused = s.refused != NO_VERSION
     shortfalls = (missing_s, s.unpriced_s, s.carried_s, s.unbilled_s, s.late_s, refused, unseen)
-    versions = {s.version, *(v for _, v in s.fixed), *(r.version for r in s.registers)}
     return Bill.model_validate(
         {
             "period_start_s": s.start_s,
@@ -197,10 +224,10 @@ def make_bill(
             "amount": format_units(amount_minor, minor_digits(currency)),
             "amount_minor": amount_minor,
             "currency": currency,
-            "complete": not any(shortfalls),
+            "complete": not any(shortfalls) and not overrun_s,
             "lines": [_line(charge) for charge in charges],
-            "notes": list(_notes(s, missing_s, unseen)),
-            "tariff_versions": sorted(versions - {NO_VERSION}),
+            "notes": list(_notes(s, missing_s, overrun_s, unseen)),
+            "tariff_versions": sorted(versions),
             "refused_version": s.refused if refused else None,
             "coverage": s.read_s / length_s if length_s else 1.0,
             "read_s": s.read_s,

@@ -97,13 +97,15 @@ def _energy(
 
 
 def _fixed(
-    statement: Statement, tariffs: Mapping[int, TariffVersion], zone: ZoneInfo
+    statement: Statement, tariffs: Mapping[int, TariffVersion], zone: ZoneInfo, first_day_paid: bool
 ) -> Iterator[Charge]:
     """Charge each local day once, under the version in force when it began."""
     ends_s = [*(from_s for from_s, _ in statement.fixed[1:]), statement.end_s]
-    days_before, months_before = 0, Fraction(0)
+    start_s = statement.start_s
+    days_before, months_before = days_and_months(start_s, start_s + first_day_paid, zone)
     for (_, version), end_s in zip(statement.fixed, ends_s, strict=False):
         so_far = days_and_months(statement.fixed[0][0], end_s, zone)
+        so_far = max(so_far, (days_before, months_before))
         tariff = tariffs[version].tariff
         if (price := tariff.standing_per_day) and (days := so_far[0] - days_before):
             yield Charge("standing", "standing charge", _exact(price) * days, days, price, version)
@@ -113,13 +115,20 @@ def _fixed(
 
 
 def itemise(
-    statement: Statement, tariffs: Mapping[int, TariffVersion], terms: Tariff | None, zone: ZoneInfo
+    statement: Statement,
+    tariffs: Mapping[int, TariffVersion],
+    terms: Tariff | None,
+    zone: ZoneInfo,
+    first_day_paid: bool,
 ) -> tuple[list[Charge], Fraction]:
-    """Return the charges and their sum. `terms`, the period's last tariff, sets minimum and tax."""
+    """Return the charges and their sum. `terms`, the period's last tariff, sets minimum and tax.
+
+    With `first_day_paid`, the meter that this one replaced has had that day's fixed charges.
+    """
     days, months = length = days_and_months(statement.start_s, statement.end_s, zone)
     charges = [
         *_energy(statement.registers, tariffs, terms, length),
-        *_fixed(statement, tariffs, zone),
+        *_fixed(statement, tariffs, zone, first_day_paid),
     ]
     total = sum((charge.amount for charge in charges if charge.amount), Fraction(0))
     if terms and (terms.minimum_per_day or terms.minimum_per_month):

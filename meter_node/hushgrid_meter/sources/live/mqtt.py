@@ -5,6 +5,7 @@ number only when it changes, so the last one stands until it is withdrawn. Were 
 empty house would fall silent, and show the broker that it is empty.
 """
 
+import re
 import threading
 from collections.abc import Sequence
 from decimal import Decimal
@@ -75,7 +76,9 @@ class MqttFeed(Feed):
             self._fail(f"{code}; retrying")
             return
         self._failure = ""
-        topics = [*self._unit_topics, *self._units, _HOME_ASSISTANT_STATUS]
+        # Any entity's news shows that Home Assistant runs, whether or not the home uses energy.
+        states = {re.sub("[^/]+/[^/]+/state$", "+/+/state", topic) for topic in self._units}
+        topics = [*self._unit_topics, *states, _HOME_ASSISTANT_STATUS]
         client.subscribe([(topic, 0) for topic in topics])
 
     def _disconnected(self, *_: Any) -> None:
@@ -91,9 +94,11 @@ class MqttFeed(Feed):
                 unit = message.payload[:20].decode(errors="replace").strip('" ').lower()
                 self._units[state_topic] = unit or self._units[state_topic]
             elif topic == _HOME_ASSISTANT_STATUS:
-                self._alive &= message.payload != b"offline"
+                self._alive = message.payload != b"offline"
             elif topic in self._units:
                 self._update(topic, message.payload, message.retain)
+            else:
+                self._alive |= not message.retain
 
     def _update(self, topic: str, payload: bytes, retained: bool) -> None:
         own = [register for register in self._registers if register.topic == topic]
