@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from hushgrid_protocol.errors import InputError, explain
 from hushgrid_protocol.mechanism import Noise
+from hushgrid_protocol.tables import read_limited
 
 CLASS_EPSILON = 2  # What one choice of class costs, whatever the home did.
 MAX_CLASSES = 16
@@ -64,10 +65,7 @@ class Classes(BaseModel):
 
 def load_classes(path: Path) -> Classes:
     """Read a file that `hushgrid classes` wrote, and that someone may have edited since."""
-    with path.open("rb") as file:
-        data = file.read(MAX_FILE_BYTES + 1)
-    if len(data) > MAX_FILE_BYTES:
-        raise InputError(f"{path} is larger than 1 MiB, so it is not a classes file")
+    data = read_limited(path, MAX_FILE_BYTES)
     try:
         return Classes.model_validate(tomllib.loads(data.decode("utf-8-sig")))
     except ValidationError as error:

@@ -12,7 +12,7 @@ from typing import NamedTuple, TextIO, TypeVar
 
 from hushgrid_protocol import spellings
 from hushgrid_protocol.errors import InputError
-from hushgrid_protocol.spellings import DateOrder, clean, name_key
+from hushgrid_protocol.spellings import clean, name_key
 
 MAX_TABLE_BYTES = 64 << 20
 MAX_TITLE_LINES = 100
@@ -21,6 +21,14 @@ SEPARATORS = ",;\t|"
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 _T = TypeVar("_T")
+
+
+def read_limited(path: Path, max_bytes: int) -> bytes:
+    with path.open("rb") as file:
+        data = file.read(max_bytes + 1)
+    if len(data) > max_bytes:
+        raise InputError(f"{path} is larger than the limit of {max_bytes:,} bytes")
+    return data
 
 
 def decode(data: bytes, where: object) -> str:
@@ -93,18 +101,18 @@ class Table:
             raise InputError(f"{self.path}: {error}; write one of them like 1.2340") from None
         return self._parsed(column, lambda text: spellings.parse_number(text, mark))
 
-    def stamps(self, column: str, order: DateOrder | None = None) -> list[spellings.Stamp]:
+    def stamps(self, column: str) -> list[spellings.Stamp]:
         """Read a column of dates or times as written, in any usual spelling."""
         texts = dict.fromkeys(self.texts(column))
         try:
-            order = order or spellings.only_order(spellings.date_orders(texts), texts)
+            order = spellings.only_order(spellings.date_orders(texts), texts)
         except ValueError as error:
             raise InputError(f"{self.path}: {error}; write dates like 2026-03-01") from None
         return self._parsed(column, lambda text: spellings.parse_stamp(text, order))
 
-    def times_s(self, column: str, zone: tzinfo, order: DateOrder | None = None) -> list[int]:
+    def times_s(self, column: str, zone: tzinfo) -> list[int]:
         """Read a column as Unix times. `zone` places the stamps that have no offset."""
-        stamps = self.stamps(column, order)
+        stamps = self.stamps(column)
         falls = sum(a.wall_s > b.wall_s for a, b in pairwise(stamps))
         repeats = spellings.RepeatedHour(newest_first=2 * falls > len(stamps))
         times_s = []
@@ -140,10 +148,7 @@ def read_table(
 
     Names match whatever their case, spacing and punctuation, and `*` stands for any letters.
     """
-    with path.open("rb") as file:
-        data = file.read(max_bytes + 1)
-    if len(data) > max_bytes:
-        raise InputError(f"{path} is larger than the limit of {max_bytes:,} bytes")
+    data = read_limited(path, max_bytes)
     lines = [line + "\n" for line in decode(unix_lines(data), path).split("\n")]
     required = [name for name in columns if name not in optional]
 

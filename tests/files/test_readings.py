@@ -231,7 +231,7 @@ def test_a_large_home_taken_in_parts_reads_the_same(read, whole, monkeypatch, st
     text = plain(rows).replace("interval_start", stamp)
     expected = read(text)
     monkeypatch.setattr(spool, "_BATCH", 300)
-    monkeypatch.setattr(spool, "_MARGIN", 100)
+    monkeypatch.setattr(spool, "_MARK_ROWS", 20)
     monkeypatch.setattr(containers, "CHUNK_BYTES", 20_000)
     found = read(text)
     for name in ("meters", "counts", "lengths_s", "import_mj", "export_mj", "last_start_s"):

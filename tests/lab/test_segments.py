@@ -7,6 +7,7 @@ from scipy.stats import binom
 
 from hushgrid_lab.segments import Profiles, read_profiles, study_clusters, write_study
 from hushgrid_lab.segments.theorem import Theorem
+from hushgrid_meter.sources.files.reader import read_files
 from hushgrid_protocol.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -129,3 +130,10 @@ def test_the_command_gives_four_figures_and_repeats_itself(hushgrid, tmp_path):
 def test_unusable_options_are_refused(options):
     with pytest.raises(InputError):
         study_clusters(Profiles.of([EVENING, NIGHT]), **options)
+
+
+def test_daily_readings_have_no_shape_in_any_zone(tmp_path):
+    path = tmp_path / "days.csv"
+    path.write_text("date,kwh\n" + "".join(f"2024-03-{day},{day % 7}\n" for day in range(15, 32)))
+    with pytest.raises(InputError, match="finer data"):
+        read_profiles(read_files(path, "Europe/Berlin"), "Europe/Berlin")

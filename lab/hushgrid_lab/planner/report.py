@@ -54,7 +54,7 @@ def describe(plan: Plan) -> list[str]:
         f"{'' if plan.feasible else 'Closest: '}α = {settings.alpha}, "
         f"σ = {format_duration(settings.sigma_s)}, τ = {format_duration(settings.interval_s)}; "
         f"{settings.noise}.",
-        f"{_some(len(sizes), 'group')} of {each}; a sum is released once α of them have reported.",
+        f"{_some(len(sizes), 'group')} of {each}. A sum needs α of its group's homes.",
         f"Expected error: {_percent(found.error)}, from {_percent(found.raw_error)} as decrypted.",
     ]
     if len(weeks := found.weekly_errors) > 1:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hushgrid_meter.readings import Source
+from hushgrid_meter.sources.files.store import FileHomes
 from hushgrid_operator.clustering.kmeans import Floats, Labels
 from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.periods import local_date, midnight_s
@@ -74,7 +75,9 @@ def read_profiles(
     Days on which the clocks change, and profiles of zeros, are left out.
     """
     zone = find_zone(timezone)
-    if DAY_S % source.step_s or slot_width_s(source.step_s) == DAY_S:
+    # Local days lie off the UTC grid, so a file of them is spread over a shorter step.
+    daily = isinstance(source, FileHomes) and set(source.lengths_s) == {DAY_S}
+    if daily or DAY_S % source.step_s or slot_width_s(source.step_s) == DAY_S:
         raise InputError("a day needs at least two readings to have a shape; use finer data")
     periods = _periods(source, zone, per)
     slot_s = slot_width_s(source.step_s)

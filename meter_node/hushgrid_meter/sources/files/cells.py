@@ -12,7 +12,6 @@ from hushgrid_meter.sources.files.containers import Text
 from hushgrid_meter.sources.files.header import Column, Head
 from hushgrid_meter.sources.files.layouts import Layout
 from hushgrid_meter.sources.files.spool import Array
-from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.spellings import decimal_mark, parse_number
 from hushgrid_protocol.tables import decode
 
@@ -94,9 +93,10 @@ class Cells:
     def check_width(self, frame: pl.DataFrame, lines: Array) -> None:
         beyond = frame[self._beyond]
         if beyond.null_count() < frame.height and (full := beyond.str.strip_chars() != "").any():
-            raise InputError(
-                f"{self._head.where}, line {lines[full.arg_true()[0]]}: more cells than the header "
-                f"has; quote any number or text that contains {self._head.separator!r}"
+            raise self._head.error_at(
+                lines[full.arg_true()[0]],
+                "more cells than the header has; quote any number or text that contains "
+                f"{self._head.separator!r}",
             )
 
     def numbers(self, frame: pl.DataFrame) -> tuple[Array, Array | None]:

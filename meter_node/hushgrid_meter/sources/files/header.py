@@ -75,6 +75,9 @@ class Head:
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.where}: {cause}")
 
+    def error_at(self, line: int, cause: str) -> InputError:
+        return InputError(f"{self.where}, line {line}: {cause}")
+
     def find(self, name: str) -> Column | None:
         key = name_key(name)
         named = [column for column in self.columns if name_key(column.name) == key]

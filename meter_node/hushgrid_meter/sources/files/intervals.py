@@ -63,7 +63,8 @@ def _telling(time_s: Array, wh: Array, step_s: int) -> Array:
     rise_wh = np.diff(wh)
     calm = (rise_wh >= 0) & (rise_wh * HOUR_S <= MAX_POWER_W * np.diff(time_s).astype(float))
     calm &= np.diff(time_s // step_s) == 0
-    return ~(np.append(calm, False) & np.append(False, calm))
+    kept: Array = ~(np.append(calm, False) & np.append(False, calm))
+    return kept
 
 
 class Settler:

@@ -18,7 +18,8 @@ MAX_HOME_READINGS = 20_000_000
 MAX_TIME_S = 4_102_444_800  # The year 2100.
 MAX_VALUE = 1e12
 _BATCH = 1 << 17
-_MARGIN = 1 << 10  # Rows that show the rhythm on either side of a part of a home.
+_MARK_ROWS = 512  # A large home is cut at the times of some of its rows, this many apart.
+_MARGIN = 8  # Marks on either side of a part, whose rows show the home's rhythm.
 _MOST_PARTS = 32  # Rows in no order are all read again for each part.
 
 Array = NDArray[Any]
@@ -191,9 +192,8 @@ class Spool:
         bounds = np.unique([*bounds, *np.flatnonzero(large) + 1, counts.size])
         edges = np.empty((bounds.size, len(self._runs)), np.int64)
         for run, (start, stop) in enumerate(self._runs):
-            edges[:, run] = start + self._meter_of.take(self._read(0, start, stop)).searchsorted(
-                bounds
-            )
+            meters = self._meter_of.take(self._read(0, start, stop))
+            edges[:, run] = start + meters.searchsorted(bounds)
         batches = []
         for home, (starts, stops) in zip(bounds, pairwise(edges), strict=False):
             stretches = np.stack((starts, stops), 1)[stops > starts]
@@ -205,14 +205,14 @@ class Spool:
         samples_s, spans_s = [], []
         for start, stop in stretches.tolist():
             time_s = self._read(1, start, stop)
-            samples_s += time_s[::_MARGIN].tolist()
+            samples_s += time_s[::_MARK_ROWS].tolist()
             spans_s.append((time_s.min(), time_s.max()))
         lows_s, highs_s = np.transpose(spans_s)
-        marks_s = [0, 0, *sorted(set(samples_s)), *[MAX_TIME_S + 1] * 2]
-        stride = max(size // _MARGIN, len(marks_s) // _MOST_PARTS)
+        marks_s = [0, *sorted(set(samples_s)), MAX_TIME_S + 1]
+        stride, end = max(size // _MARK_ROWS, len(marks_s) // _MOST_PARTS), len(marks_s) - 1
         parts = []
-        for first, last in pairwise([*range(1, len(marks_s) - 2, stride), len(marks_s) - 2]):
-            low_s, high_s = marks_s[first - 1], marks_s[last + 1]
+        for first, last in pairwise([*range(0, end, stride), end]):
+            low_s, high_s = marks_s[max(first - _MARGIN, 0)], marks_s[min(last + _MARGIN, end)]
             near = stretches[(highs_s >= low_s) & (lows_s < high_s)]
             parts.append(Batch(near, (low_s, high_s), (marks_s[first], marks_s[last])))
         return parts

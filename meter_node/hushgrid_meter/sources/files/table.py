@@ -31,7 +31,6 @@ from hushgrid_meter.sources.files.times import (
     WALL,
     Times,
 )  # fmt: skip
-from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.spellings import RepeatedHour, clean, name_key
 from hushgrid_protocol.units import MINUTE_S
 
@@ -73,9 +72,6 @@ class TableReader:
             if not self._head.find(name) and name_key(name) not in self._labels.named:
                 raise self._head.error(f"no column and no row's label is {name!r}")
         return self._conclusions()
-
-    def _error(self, line: int, cause: str) -> InputError:
-        return InputError(f"{self._head.where}, line {line}: {cause}")
 
     def _stamp_texts(self, frame: pl.DataFrame) -> pl.Series:
         return joined(frame, [column.index for column in self._plan.columns])
@@ -184,11 +180,15 @@ class TableReader:
         channel = found[:count].astype(np.int32).take(keys, axis=1)
         if channel[0].min() == _NO_HOME:
             line = lines[channel[0].argmin()]
-            raise self._error(line, f"{self._roles.meter} is empty; name the home on every row")
+            raise self._head.error_at(
+                line, f"{self._roles.meter} is empty; name the home on every row"
+            )
         if is_text is not None and (is_text := is_text & (channel >= 0)).any():
             row, column = np.argwhere(is_text.T)[0]
             example = f"12{self._cells.mark or '.'}5"
-            raise self._error(lines[row], f"{self._values[column]} is not a number like {example}")
+            raise self._head.error_at(
+                lines[row], f"{self._values[column]} is not a number like {example}"
+            )
         outage = self._layout.outage_column and self._head.find(self._layout.outage_column)
         if outage and outage in self._values:
             values = np.where(values[self._values.index(outage)] == 0, np.nan, values)
@@ -210,7 +210,7 @@ class TableReader:
             names = {column.name for column in self._plan.columns} - {""}
             if not any(vocabulary.TOTAL(cell) or clean(cell) in names for cell in cells):
                 stamp = " ".join(frame[str(c.index)][row] or "" for c in self._plan.columns)
-                raise self._error(
+                raise self._head.error_at(
                     lines[row],
                     f"{stamp.strip()[:40]!r} in {listed(self._plan.columns)} is not a date and "
                     "time like the others; correct it, or check --time-column and --date-order",
@@ -223,7 +223,9 @@ class TableReader:
                 if len(self._values) == 1:
                     sections[row] = name
                 elif not name_key(column.name).endswith(name_key(name)):
-                    raise self._error(lines[row], "the columns change here; split the file in two")
+                    raise self._head.error_at(
+                        lines[row], "the columns change here; split the file in two"
+                    )
         sections = sections.forward_fill().fill_null(self._section)
         self._section = sections[-1]
         return frame.with_columns(sections.alias(str(_SECTION)))
@@ -245,7 +247,7 @@ class TableReader:
                     time_s[row], length_s[row] = stamp[LATE_TIME], stamp[LATE_LENGTH]
             if (skipped := status == SKIPPED).any():
                 if (used := skipped & (np.nan_to_num(values) * (channel >= 0)).any(axis=0)).any():
-                    raise self._error(
+                    raise self._head.error_at(
                         lines[used.argmax()],
                         f"clocks in {self._times.zone} skip this time, so the stamps are in "
                         "another zone or ignore summer time; pass --stamp-zone, such as UTC or "

@@ -113,11 +113,11 @@ class Times:
             parts = np.array([*np.divmod(unix_s, DAY_S), np.zeros_like(unix_s)])
         else:
             date, clock = texts.str.head(10), texts.str.slice(10)
-            if not ((days := self._days(date)) != NONE).all():  # Not all dates are that long.
+            if not ((dates := self._days(date)) != NONE).all():  # Not all dates are that long.
                 split = texts.str.strip_chars().str.replace(r"(\d)T", "$1 ").str.splitn(" ", 2)
                 date, clock = split.struct.unnest().fill_null("")
-                days = self._days(date)
-            parts = np.concatenate((days, self._clocks(clock)))
+                dates = self._days(date)
+            parts = np.concatenate((dates, self._clocks(clock)))
             done = (parts[0] != NONE) & (parts[1] != NONE)
         if not done.all():
             parts[:, ~done] = self._parts(texts.filter(~done))
