@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 import json
+import signal
 import tomllib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,6 +20,14 @@ MAX_CONFIG_BYTES = 1 << 20
 
 def print_json(result: Any) -> None:
     print(json.dumps(result, indent=2, ensure_ascii=False, allow_nan=False))
+
+
+def stop_like_ctrl_c() -> None:
+    """Unwind on any request to stop, so that child processes and temporary keys are removed."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
 
 
 def _setting_name(text: str) -> str:

@@ -6,15 +6,31 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.units import parse_duration_s
 
 if TYPE_CHECKING:
     from hushgrid_protocol.settings import Settings
 
+MAX_LOSS = 0.5
+
+
+def _check_loss(share: float) -> float:
+    if not 0 <= share <= MAX_LOSS:
+        raise InputError(f"--loss is {share}; give a share from 0 to {MAX_LOSS}, such as 0.05")
+    return share
+
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Folder for the results.")]
 Seed = Annotated[
     int, typer.Option(min=0, help="Shapes synthetic homes and studies, never keys or real noise.")
+]
+Loss = Annotated[
+    float,
+    typer.Option(
+        metavar="P", callback=_check_loss, help="Drop, repeat and reorder this share of messages."
+    ),
 ]
 Timezone = Annotated[
     str | None,

@@ -19,8 +19,8 @@ MAC_BYTES = 16
 
 _HEADER = struct.Struct(">BBHHIII")
 _NONCE_AT = _HEADER.size
-_SEALED_AT = _NONCE_AT + 12
-OVERHEAD_BYTES = _SEALED_AT + 16
+SEALED_AT = _NONCE_AT + 12
+OVERHEAD_BYTES = SEALED_AT + 16
 
 
 class Channel(IntEnum):
@@ -56,7 +56,7 @@ class Header(NamedTuple):
 
 
 def seal_frame(header: Header, body: bytes, key: bytes, terms_digest: bytes) -> bytes:
-    return _seal_with_nonce(header, body, key, terms_digest, os.urandom(_SEALED_AT - _NONCE_AT))
+    return _seal_with_nonce(header, body, key, terms_digest, os.urandom(SEALED_AT - _NONCE_AT))
 
 
 def _seal_with_nonce(header: Header, body: bytes, key: bytes, digest: bytes, nonce: bytes) -> bytes:
@@ -82,7 +82,7 @@ def read_header(frame: bytes) -> Header:
 def open_frame(frame: bytes, key: bytes, terms_digest: bytes) -> bytes:
     try:
         return ChaCha20Poly1305(key).decrypt(
-            frame[_NONCE_AT:_SEALED_AT], frame[_SEALED_AT:], frame[:_NONCE_AT] + terms_digest
+            frame[_NONCE_AT:SEALED_AT], frame[SEALED_AT:], frame[:_NONCE_AT] + terms_digest
         )
     except InvalidTag:
         raise InvalidMessage(Reason.NOT_AUTHENTIC) from None

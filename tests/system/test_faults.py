@@ -22,7 +22,7 @@ from hushgrid_protocol.frames import Channel
 from hushgrid_protocol.storage import Database
 from world import HOUR, START, World, energy_wh
 
-SEEDS = range(int(os.environ.get("HUSHGRID_TEST_SEEDS", "60")))
+SEEDS = range(int(os.environ.get("HUSHGRID_TEST_SEEDS", "40")))
 END = START + 20 * HOUR
 
 

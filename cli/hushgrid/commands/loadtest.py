@@ -1,4 +1,3 @@
-import signal
 import sys
 from dataclasses import dataclass
 from json import dumps
@@ -7,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from hushgrid.command import print_json
+from hushgrid.command import print_json, stop_like_ctrl_c
 from hushgrid.deployment_options import BrokerOptions, Connections, Shards
-from hushgrid.options import Json, Out
+from hushgrid.options import Json, Loss, Out
 from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.units import DAY_S, MINUTE_S, parse_duration_s
 
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from hushgrid.loadtest.plan import Plan
     from hushgrid.loadtest.study import Running, Throwaway
 
-MAX_LOSS = 0.5
 MAX_RATE = 10_000_000
 _INTERVAL_S = 15 * MINUTE_S
 
@@ -44,7 +42,7 @@ class LoadOptions:
     ] = "group"
     readings_per_frame: Annotated[int, _option("N", "Except in a catch-up.", min=1, max=256)] = 1
     outage: Annotated[str, _option("DURATION", "What a catch-up makes up for.")] = "6h"
-    loss: Annotated[float, _option("P", "Drop, repeat and reorder this share of frames.")] = 0.0
+    loss: Loss = 0.0
     connections: Connections = 2
     max_p99_ms: Annotated[
         float | None, _option("MS", "Exit with status 1 above this. A ramp's budget [default: 250]")
@@ -54,8 +52,6 @@ class LoadOptions:
     def plan(self) -> "Plan":
         from hushgrid.loadtest.plan import Plan
 
-        if not 0 <= self.loss <= MAX_LOSS:
-            raise InputError(f"--loss is {self.loss}; give a share from 0 to {MAX_LOSS}")
         given = {"rate": self.rate, "max-p99-ms": self.max_p99_ms, "min-rate": self.min_rate}
         for name, value in given.items():
             if value is not None and not 1 <= value <= MAX_RATE:
@@ -122,8 +118,7 @@ def run(
 
     plan, tested = load.plan(), target.target()
     out.mkdir(parents=True, exist_ok=True)
-    for number in (signal.SIGTERM, signal.SIGHUP):  # These too must end the servers.
-        signal.signal(number, signal.default_int_handler)
+    stop_like_ctrl_c()
     with progress_bar() as progress:
         summary, outcome = load_test(plan, tested, broker, progress)
     write_report(out / "loadtest.html", summary, outcome)

@@ -1,20 +1,17 @@
 import importlib.util
-import signal
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from hushgrid.command import print_json
+from hushgrid.command import print_json, stop_like_ctrl_c
 from hushgrid.condition_options import ConditionOptions
 from hushgrid.deployment_options import BrokerOptions, Connections, DeploymentOptions
 from hushgrid.homes import Files, HomeOptions, open_homes
-from hushgrid.options import Json, Out, PrivacyOptions
+from hushgrid.options import Json, Loss, Out, PrivacyOptions
 from hushgrid.tariff_options import TariffOptions
 from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.units import MINUTE_S, format_duration
-
-MAX_LOSS = 0.5
 
 
 def run(
@@ -25,9 +22,7 @@ def run(
     deployment: DeploymentOptions,
     tariff: TariffOptions,
     broker: BrokerOptions,
-    loss: Annotated[
-        float, typer.Option(metavar="P", help="Drop, repeat and reorder this share of messages.")
-    ] = 0.0,
+    loss: Loss = 0.0,
     connections: Connections = 2,
     conditions: ConditionOptions,
     verify: Annotated[
@@ -40,8 +35,6 @@ def run(
 
     Without a FILE, the homes are synthetic: 200 of them, for 7 days.
     """
-    if not 0 <= loss <= MAX_LOSS:
-        raise InputError(f"--loss is {loss}; give a share from 0 to {MAX_LOSS}, such as 0.05")
     if verify and not importlib.util.find_spec("phe"):
         raise InputError("--verify needs phe; install hushgrid's `verify` extra")
     # With files τ is not known yet, but every other mistake can be caught before they are read.
@@ -64,9 +57,7 @@ def run(
         )
     settings = deployment.settings(privacy, homes.timezone, interval_s)
     origin = "Homes from " + ", ".join(f.name for f in files) if files else "Synthetic homes"
-    # Being told to stop is like Ctrl-C: it unwinds, so the temporary keys are removed.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    stop_like_ctrl_c()
     with progress_bar() as progress:
         summary = simulate(
             source, settings, prices, out, origin=origin, verify=verify, progress=progress,

@@ -10,7 +10,7 @@ from hushgrid_operator.store import Store
 from hushgrid_operator.store.windows import stored_windows
 from hushgrid_protocol.bulletins import Release, decode_bulletin
 from hushgrid_protocol.envelopes import Kind, verified
-from hushgrid_protocol.frames import OVERHEAD_BYTES, Channel, open_frame, read_header
+from hushgrid_protocol.frames import SEALED_AT, Channel, open_frame, read_header
 from hushgrid_protocol.packing import unpack_load
 from hushgrid_protocol.topics import Message
 
@@ -76,7 +76,7 @@ class Wiretap:
             int(homes.read(start_s, start_s + step_s, step_s).net_wh[row, 0]),
             unpack_load(key.decrypt(ciphertext)[0])[0],
             ciphertext.to_bytes(),
-            self._frame[OVERHEAD_BYTES + index * key.public.ciphertext_bytes :][:64],
+            self._frame[SEALED_AT + index * key.public.ciphertext_bytes :][:64],
         )
 
     def verify(self, store: Store) -> int:
