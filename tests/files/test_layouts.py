@@ -214,6 +214,14 @@ def test_a_column_for_each_home(read, whole, names, meters):
     ]
 
 
+@pytest.mark.parametrize("name", ["solar", "main"])
+def test_a_home_may_be_named_like_a_direction(read, whole, name):
+    slots = slots_of("winter")
+    homes = read(render("meter,interval_start,import_kwh", f"{name},{ISO},{{i}}", slots), ZONE.key)
+    assert homes.meters == [name]
+    assert_reads_as(whole(homes), slots, export=False)
+
+
 def test_homes_named_by_letter_are_not_amps_volts_or_watts(read, whole):
     slots = slots_of("winter")
     homes = read(

@@ -46,7 +46,7 @@ def find_roles(head: Head, times: TimeColumns, layout: Layout) -> Roles:
         meter = head.column(layout.meter_column, "--meter-column")
     else:
         ranks = {c: rank for c in free if (rank := vocabulary.meter_rank(c.name)) is not None}
-        names = (c for c in sorted(ranks, key=ranks.__getitem__) if _names_homes(c))
+        names = (c for c in sorted(ranks, key=ranks.__getitem__) if _names_homes(c, free))
         meter = None if layout.wide else next(names, None)
     free = [column for column in free if column is not meter]
     serial = next((column for column in free if meter and vocabulary.SERIAL(column.name)), None)
@@ -76,13 +76,15 @@ def find_roles(head: Head, times: TimeColumns, layout: Layout) -> Roles:
     return Roles(meter, serial, labels, values)
 
 
-def _names_homes(column: Column) -> bool:
+def _names_homes(column: Column, others: list[Column]) -> bool:
     """A column called `id` may only number the rows, and one called `house` may hold its load."""
     cells = column.cells
     counting = name_key(column.name) == "id" and len(set(cells)) == len(cells) > 1
     counting = counting and all(cell.isdecimal() for cell in cells)
     measured = column.kind == "number" and any(re.fullmatch(r"-?\d+[.,]\d*[1-9]", c) for c in cells)
-    return not (counting or measured or _plain_flows(column))
+    # Beside `import_kwh`, a meter called "solar" is a home. Beside `kwh`, it is a direction.
+    directed = any(c.kind == "number" and flow_of(c.name) == "import" for c in others)
+    return not (counting or measured or (_plain_flows(column) and not directed))
 
 
 def _is_label(column: Column) -> bool:

@@ -226,7 +226,8 @@ class Spool:
             parts = []
             for start, stop in batch.stretches.tolist():
                 part = self.load(Batch(np.array([[start, stop]])))
-                parts.append(part.take(within(part.time_s, batch.loaded_s)))
+                kept = within(part.time_s, batch.loaded_s)
+                parts.append(part if kept.all() else part.take(kept))
             return Records(*map(np.concatenate, zip(*parts, strict=True)))
         total = int(np.diff(batch.stretches).sum())
         records, filled = Records(*(np.empty(total, kind) for kind in _TYPES)), 0

@@ -108,7 +108,7 @@ class Times:
         if column.kind != "stamp":
             return self._parts(texts)
         if column.cells[0][:10].isdecimal():
-            done = texts.str.contains(r"^1[0-9]{9}(000)*$").to_numpy()
+            done = texts.str.contains(r"^1[0-9]{9}(000)*(\.\d*)?$").to_numpy()
             unix_s = texts.str.head(10).cast(pl.Int64, strict=False).fill_null(0).to_numpy()
             parts = np.array([*np.divmod(unix_s, DAY_S), np.zeros_like(unix_s)])
         else:
@@ -121,7 +121,7 @@ class Times:
             done = (parts[0] != NONE) & (parts[1] != NONE)
         if not done.all():
             parts[:, ~done] = self._parts(texts.filter(~done))
-        if vocabulary.LOCAL(column.name) and column.cells[0].isdecimal():
+        if vocabulary.LOCAL(column.name) and column.cells[0][:10].isdecimal():
             parts[2] = NONE  # The wall clock, written as Unix time.
         return parts
 
