@@ -16,7 +16,7 @@ from hushgrid_operator.records import Label, Lost, Member, Profile, Refusal, Sta
 from hushgrid_operator.store import Store, StoreError, bills, exports, homes, schema, windows
 from hushgrid_operator.store.database import connect
 from hushgrid_operator.store.roster import Silence, meter_listing
-from hushgrid_operator.store.series import fleet_series, group_series
+from hushgrid_operator.store.series import FOREVER_S, Span, fleet_series, group_series
 from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.settings import Settings
 from hushgrid_protocol.tariffs import DEFAULT_TARIFF, TariffVersion
@@ -88,6 +88,16 @@ def test_first_write_and_highest_tally_win_within_a_batch(store):
     store.record(tallies[:1])
     assert fleet_series(store).energy_wh.tolist() == [10]
     assert windows.tallies(store) == [tallies[1]]
+
+
+def test_windows_stored_during_a_read_are_left_for_the_next(store):
+    store.add_epoch(1, START_S, SIGMA_S, members(1))
+    store.record([window(0, 1, 10)])
+    [epoch] = windows.epochs(store)
+
+    store.record([window(0, 0, 20), window(0, 2, 30)])
+
+    assert Span(store, epoch, 0, FOREVER_S, False).of_fleet().energy_wh.tolist() == [10]
 
 
 def test_a_batch_that_fails_leaves_nothing(store):

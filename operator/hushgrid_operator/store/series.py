@@ -73,6 +73,8 @@ class Span:
         since_s = start_s - min(WEEK_S, _MOST_HISTORY * epoch.sigma_s)
         t = totals.c
         query = sa.select(t.start_s, t.pool, *(t[name] for name in _Counts._fields))
+        # Windows stored since `epoch` was read would fall outside its grid.
+        query = query.where(t.start_s.between(epoch.oldest_s, epoch.newest_s))
         start, pool, *values = store.columns(
             query.where(t.epoch == epoch.number, t.start_s >= since_s, t.start_s < end_s)
         )
