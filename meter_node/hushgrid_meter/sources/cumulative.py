@@ -107,7 +107,7 @@ class Accumulator:
             return []
         if not counting and not any(sample.import_mwh + sample.export_mwh):
             return []
-        return self._restart(doubted) + self._advance(doubted, sample, since)
+        return self._restart(doubted) + self._advance(doubted, sample, list(since))
 
     def close(self) -> list[Interval]:
         """End the data, and return the interval that is still open, if any of it was seen."""

@@ -96,7 +96,7 @@ class MqttFeed(Feed):
             elif topic == _HOME_ASSISTANT_STATUS:
                 self._alive = message.payload != b"offline"
             elif topic in self._units:
-                self._update(topic, message.payload, message.retain)
+                self._update(topic, bytes(message.payload), message.retain)
             else:
                 self._alive |= not message.retain
 

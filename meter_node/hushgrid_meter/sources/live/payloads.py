@@ -76,6 +76,7 @@ def pick(fields: dict[str, Any], register: Register, alone: bool) -> list[tuple[
     def ending(name: str) -> list[str]:
         return [path for path in fields if f".{path}".endswith(f".{name.lower()}")]
 
+    exports: list[str]
     if register.field:
         found, exports = ending(register.field), []
     else:

@@ -15,7 +15,7 @@ Flags = NDArray[np.bool_]
 _GOLDEN = 0x9E3779B97F4A7C15
 
 
-def _mix(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _mix(keys: NDArray[Any]) -> NDArray[np.uint64]:
     """Scramble in place with SplitMix64's finaliser."""
     keys ^= keys >> 30
     keys *= 0xBF58476D1CE4E5B9
