@@ -37,6 +37,10 @@ def format_duration(seconds: int) -> str:
     return f"{seconds // _UNIT_S[unit]}{unit}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def format_time(unix_s: int) -> str:
     """Write an instant as ISO 8601 in UTC."""
     return datetime.fromtimestamp(unix_s, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -150,6 +150,15 @@ def test_energy_in_a_partly_read_interval_is_billed_but_is_no_reading(hushgrid, 
     assert [bill["import_wh"] for bill in table(tmp_path / "bills.csv")] == ["28700"]
 
 
+def test_daily_readings_are_billed_at_a_flat_rate_unless_a_tariff_is_given(hushgrid, tmp_path):
+    lines = ["meter,interval_start,import_kwh", *(f"a,2026-03-0{d}T00:00Z,10" for d in (2, 3, 4))]
+    (tmp_path / "a.csv").write_text("\n".join(lines))
+
+    hushgrid("simulate", tmp_path / "a.csv", "--key-bits", 2048, "--out", tmp_path)
+
+    assert [bill["amount"] for bill in table(tmp_path / "bills.csv")] == ["7.50"]
+
+
 def test_real_homes_give_their_plaintext_sums(hushgrid, real_data, tmp_path):
     path = real_data / "households" / "swiss_15min_kwh.csv.gz"
     with gzip.open(path, "rt") as file:

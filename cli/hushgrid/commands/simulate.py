@@ -11,7 +11,7 @@ from hushgrid.homes import Files, HomeOptions, open_homes
 from hushgrid.options import Json, Loss, Out, PrivacyOptions
 from hushgrid.tariff_options import TariffOptions
 from hushgrid_protocol.errors import InputError
-from hushgrid_protocol.units import MINUTE_S, format_duration
+from hushgrid_protocol.units import MINUTE_S, counted, format_duration
 
 
 def run(
@@ -49,6 +49,7 @@ def run(
     from hushgrid.simulation.study import simulate
     from hushgrid.simulation.system import Network
     from hushgrid_protocol.settings import default_interval_s
+    from hushgrid_protocol.tariffs import BillingFloor, check
 
     interval_s = deployment.interval_s(default_interval_s(source.step_s))
     if interval_s % source.step_s:
@@ -56,6 +57,10 @@ def run(
             f"--interval must be a multiple of the data's {format_duration(source.step_s)}"
         )
     settings = deployment.settings(privacy, homes.timezone, interval_s)
+    if tariff.tariff is None and check(prices, settings, BillingFloor()):
+        # Readings this coarse cannot tell the example's peak from the rest of the day.
+        flat = {"name": "Example flat rate", "bands": prices.bands[:1], "rules": ()}
+        prices = prices.model_validate(dict(prices) | flat)
     origin = "Homes from " + ", ".join(f.name for f in files) if files else "Synthetic homes"
     stop_like_ctrl_c()
     with progress_bar() as progress:
@@ -80,7 +85,7 @@ def _describe(summary: dict[str, Any], origin: str, out: Path) -> str:
     live, modelled = (summary["per_meter_day"][whose] for whose in ("live", "modelled"))
     board_ms = modelled["encrypt_cpu_ms"]
     lines = [
-        f"{origin}: {summary['meters']:,} meters in {summary['groups']:,} groups",
+        f"{origin}: {counted(summary['meters'], 'meter')} in {counted(summary['groups'], 'group')}",
         f"  readings  {sent:,} sent = "
         + " + ".join(f"{n:,} {fate}" for fate, n in readings.items()),
         f"  privacy   {noise}; α = {summary['alpha']}, σ = {sigma}",

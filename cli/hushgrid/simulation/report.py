@@ -29,7 +29,7 @@ from hushgrid_operator.store.bills import amounts, period_totals
 from hushgrid_operator.store.homes import clustering
 from hushgrid_operator.store.series import Series, fleet_series, group_series
 from hushgrid_protocol.roster import Epoch
-from hushgrid_protocol.units import format_duration, format_time
+from hushgrid_protocol.units import counted, format_duration, format_time
 
 _READINGS_AT_ONCE = 1 << 20
 _BILLS_SHOWN = 8
@@ -48,9 +48,13 @@ def write_report(
     group = hops.group if hops else 0
     one_group = group_series(store, group)
     stats = [
-        Stat("Homes", f"{summary['meters']:,}", f"in {summary['groups']:,} groups"),
+        Stat("Homes", f"{summary['meters']:,}", f"in {counted(summary['groups'], 'group')}"),
         Stat("Readings", f"{readings['sent']:,}", f"{readings['released']:,} released in sums"),
-        Stat("Billed", f"{bills['amount']} {bills['currency'] or ''}", f"{bills['count']:,} bills"),
+        Stat(
+            "Billed",
+            f"{bills['amount']} {bills['currency'] or ''}",
+            counted(bills["count"], "bill"),
+        ),
         Stat("Key", f"{summary['key_bits']} bits", f"{summary['kernel']} kernel"),
     ]
     noise = "each privacy class's own noise" if settings.classes else settings.noise

@@ -16,6 +16,7 @@ from hushgrid_operator.store.bills import bill_listing, period_totals
 from hushgrid_operator.store.homes import clustering
 from hushgrid_operator.store.windows import stored_windows
 from hushgrid_protocol.paillier import kernel_name
+from hushgrid_protocol.units import counted
 
 _MOST_BILL_NOTES = 5
 
@@ -78,11 +79,11 @@ def _load_notes(sizes: list[int], alpha: int, windows: Counter[Status]) -> list[
     notes = []
     if suppressed := windows[Status.SUPPRESSED]:
         notes.append(
-            f"{suppressed:,} windows were suppressed: fewer than α = {alpha} homes had all of "
-            "their readings there."
+            f"Suppressed: {counted(suppressed, 'window')}, in which fewer than α = {alpha} homes "
+            "had all of their readings."
         )
     if invalid := windows[Status.INVALID]:
-        notes.append(f"{invalid:,} windows were left out as implausible: over 1 MW a home.")
+        notes.append(f"Left out as implausible: {counted(invalid, 'window')} of over 1 MW a home.")
     return notes
 
 
@@ -103,6 +104,6 @@ def _bill_notes(store: Store) -> list[str]:
         for note in Bill.model_validate_json(row.document).notes
     )
     return [
-        f"{count:,} incomplete bill{'s' * (count > 1)}: {note}"
+        f"{counted(count, 'incomplete bill')}: {note}"
         for note, count in notes.most_common(_MOST_BILL_NOTES)
     ]
