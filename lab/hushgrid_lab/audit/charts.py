@@ -11,6 +11,7 @@ from hushgrid_lab.audit.results import Audit, Cell, Point
 from hushgrid_operator.pages import Block, Figure, Row
 from hushgrid_protocol.units import MINUTE_S, format_duration
 
+_COLOURS = {"Best case": "var(--c2)", "With the aggregator": "var(--c1)", "Operator": "var(--ink)"}
 _METRICS = {"f1": "F1", "pearson": "Pearson's ρ"}
 
 
@@ -207,7 +208,7 @@ def examples(audit: Audit) -> list[Block]:
         traces: list[dict[str, Any]] = [
             {
                 "name": view, "x0": 0, "dx": minutes / 60, "y": [*power_w, power_w[-1]],
-                "mode": "lines", "line": {"shape": "hv", "width": 1.3},
+                "mode": "lines", "line": {"shape": "hv", "width": 1.4, "color": _COLOURS.get(view)},
             }
             for view, minutes, power_w in lines
         ]  # fmt: skip

@@ -58,6 +58,8 @@ def _page(audit: Audit) -> list[Block]:
     if tone == "good" and (verdict.borderline or verdict.untested):
         tone = "warn"
     method = [
+        "This repeats the study of Zhang et al., “Privacy Boundary Determination of Smart Meter "
+        "Data Using an Artificial Intelligence Adversary” (“the paper”), and adds noise to it.",
         *audit.notes,
         f"Noise, where there is any, is {audit.noise.mechanism.title()} under {audit.noise.trust} "
         f"trust, with ε for {audit.noise.sensitivity_w:,} W over one reading.",
@@ -106,7 +108,7 @@ def _levels(boundary: Sequence[Boundary]) -> Table:
     columns: dict[str, Callable[[Boundary], Any]] = {
         "Release": _name,
         "Measured": lambda b: b.level and Badge(b.level, _TONES[b.level]),
-        "Table 7": lambda b: Badge(b.paper_level),
+        "Table 7": lambda b: Badge(b.paper_level, _TONES[b.paper_level]),
         "Leaks": lambda b: listed(b.leaks) or "none",
     }
     return _table(

@@ -41,8 +41,8 @@ class Dice:
 
     def at(self, positions: Ints) -> "Dice":
         """Branch into one stream for each position, such as a home or a day, by broadcasting."""
-        keys: NDArray[Any] = self.keys + positions.astype(np.uint64) * _GOLDEN
-        return Dice(_mix(keys))
+        keys = self.keys + positions.astype(np.uint64) * _GOLDEN
+        return Dice(_mix(keys.view(np.uint64)))
 
     def uniform(self, name: str, low: ArrayLike = 0.0, high: ArrayLike = 1.0) -> Floats:
         bits = _mix(self.keys ^ (crc32(name.encode()) * _GOLDEN % 2**64)) >> 11
