@@ -87,6 +87,8 @@ def test_four_shards_on_nats_and_postgresql_equal_one_on_mosquitto_and_sqlite(
         status = large.api("status")
         assert status["readings"] == small.api("status")["readings"]
         assert [shard["readings"]["released"] for shard in status["shards"]] == [10 * 9 * 24] * 4
+        small.wait(lambda: "the source has ended" in small.log("fleet").read_text())
+        assert small.log("fleet").read_text().count("the source has ended") == 1
         large.stop("operator")
         for database in ([], ["--database", server.new_database()]):
             done = hushgrid(

@@ -230,3 +230,26 @@ def test_privacy_classes_are_grouped_apart(tmp_path, command, table):
 def test_two_changes_cannot_overlap(site, refused):
     with site.changing():
         assert "another hushgrid process" in refused("enroll", site.path, "--meters", 1)
+
+
+def day_of_prices(table, start_s):
+    rows = (f"{format_time(start_s + 1800 * n)},{20 + n % 7}\n" for n in range(48))
+    return table("start,import p/kWh\n" + "".join(rows))
+
+
+def test_tomorrows_prices_apply_from_their_first_row(site, command, table):
+    start_s = (int(time.time()) // DAY_S + 2) * DAY_S
+    prices = day_of_prices(table, start_s)
+    published = command("tariff", site.operator.path, "--tariff", prices, "--json")
+    assert published["tariffs"][-1]["from"] == format_time(start_s)
+
+
+def test_table_that_leaves_its_start_unpriced_is_refused(site, refused, table, tmp_path):
+    today_s = int(time.time()) // DAY_S * DAY_S
+    old = day_of_prices(table, today_s - 2 * DAY_S)
+    assert "table ends at" in refused("tariff", site.operator.path, "--tariff", old)
+    assert "table ends at" in refused("init", tmp_path / "other", "--tariff", old)
+    later, at = day_of_prices(table, today_s + 3 * DAY_S), format_time(today_s + 2 * DAY_S)
+    assert "table starts at" in refused("tariff", site.operator.path, "--tariff", later, "--at", at)
+    assert len(site.operator.tariffs_after()) == 1
+    assert not (tmp_path / "other").exists()

@@ -1,3 +1,4 @@
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -28,7 +29,7 @@ def run(
         ),
     ] = None,
     start: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Where the simulated clock starts.")
+        str | None, typer.Option(metavar="TIME", help="Where the simulated clock starts, in UTC.")
     ] = None,
     operator_key: OperatorKey = None,
     json: Json = False,
@@ -37,6 +38,7 @@ def run(
     from hushgrid.provisioning.enrolment import Outcome, enroll, simulated_candidates
     from hushgrid.provisioning.outcome import announce
     from hushgrid.provisioning.site import Site
+    from hushgrid.provisioning.tariffs import require_current
     from hushgrid_protocol.grouping import Grouping
     from hushgrid_protocol.keys import OperatorPublic
 
@@ -44,11 +46,13 @@ def run(
         raise InputError("--start sets a simulated clock, so it needs --speed")
     settings = deployment.settings(privacy, timezone, deployment.interval_s(15 * MINUTE_S))
     candidates = simulated_candidates(0, meters)
+    first, start_s = tariff.load(settings.zone if timezone else None), time_of(start, "--start")
+    require_current(first, start_s or int(time.time()))
     site = Site(folder)
     site.create(
         settings,
-        tariff.load(settings.zone if timezone else None),
-        start_s=time_of(start, "--start"),
+        first,
+        start_s=start_s,
         speed=speed,
         shards=shards or 1,
         operator=OperatorPublic.read(operator_key) if operator_key else None,

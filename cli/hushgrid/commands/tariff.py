@@ -15,7 +15,11 @@ def run(
     tariff: TariffOptions,
     at: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="When it applies. [default: the next billing period]"),
+        typer.Option(
+            metavar="TIME",
+            help="When it applies, in UTC unless you give an offset. "
+            "[default: the next billing period, or a table's first row]",
+        ),
     ] = None,
     database: Annotated[
         str | None, typer.Option(metavar="URL", help="As given to `hushgrid operator`.")

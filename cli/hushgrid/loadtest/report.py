@@ -19,6 +19,7 @@ from hushgrid_operator.pages import (
     Table,
     write_page,
 )
+from hushgrid_protocol.units import counted
 
 Summary = dict[str, Any]
 
@@ -31,17 +32,13 @@ def _ms(value: float | None) -> str:
     return "-" if value is None else f"{value:,.1f}"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def _setup(s: Summary) -> str:
     order = "in random order" if s["order"] == "random" else "group by group"
     loss = f", {s['loss']:.1%} loss" if s["loss"] else ""
     return (
         f"{s['shape'].capitalize()} load from {s['meters']:,} simulated meters, {order}, through "
-        f"{s['broker']}; {s['key_bits']}-bit keys, {_count(s['shards'], 'shard')}, "
-        f"{_count(s['connections'], 'connection')}{loss}."
+        f"{s['broker']}; {s['key_bits']}-bit keys, {counted(s['shards'], 'shard')}, "
+        f"{counted(s['connections'], 'connection')}{loss}."
     )
 
 
@@ -56,7 +53,7 @@ def _frames(summary: Summary) -> str:
     frames = summary["frames"]
     dropped = "".join(f", {n:,} dropped as {why}" for why, n in frames["dropped"].items())
     return (
-        f"{frames['sent']:,} of {_count(summary['readings_per_frame'], 'reading')} each, "
+        f"{frames['sent']:,} of {counted(summary['readings_per_frame'], 'reading')} each, "
         f"{frames['resent']:,} resent{dropped}"
     )
 

@@ -1,6 +1,6 @@
 """Telling the user what a new epoch holds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from hushgrid.command import print_json
 from hushgrid.provisioning.enrolment import Outcome
@@ -41,8 +41,7 @@ def announce(site: Site, outcome: Outcome, json: bool) -> None:
     )
     _print_some(
         [
-            f"Feeders {', '.join(map(repr, pool[:_LISTED]))}{', ...' * (len(pool) > _LISTED)}"
-            f" share groups, because not all have α = {alpha} meters."
+            f"Feeders {_feeders(pool)} share groups, because not all have α = {alpha} meters."
             for pool in merged
         ]
     )
@@ -56,6 +55,11 @@ def announce(site: Site, outcome: Outcome, json: bool) -> None:
     _print_some([f"Give {path} to meter {name!r} alone." for name, path in outcome.folders.items()])
     for line in _next_steps(site, outcome) if outcome.changed else ():
         print(line)
+
+
+def _feeders(pool: Sequence[str]) -> str:
+    names = (repr(name) if name else "(no feeder)" for name in pool[:_LISTED])
+    return ", ".join(names) + ", ..." * (len(pool) > _LISTED)
 
 
 def _print_some(lines: list[str]) -> None:

@@ -20,6 +20,23 @@ def require_billable(tariff: Tariff, settings: Settings) -> None:
         raise InputError(f"meters would refuse this tariff: {refusal.text}")
 
 
+def _table_span_s(tariff: Tariff) -> tuple[int, int] | None:
+    if prices := tariff.prices:
+        return prices.start_s, prices.start_s + prices.step_s * len(prices.per_kwh)
+    if schedule := tariff.schedule:
+        return schedule.start_s, schedule.start_s + schedule.step_s * len(schedule.bands)
+    return None
+
+
+def require_current(tariff: Tariff, from_s: int) -> None:
+    """Refuse a table that has run out, under which no energy would be charged."""
+    if (span_s := _table_span_s(tariff)) and span_s[1] <= from_s:
+        raise InputError(
+            f"this tariff's table ends at {format_time(span_s[1])}, so it prices nothing from "
+            f"{format_time(from_s)} on, when it would apply"
+        )
+
+
 def _soonest_s(folder: OperatorFolder, database: str | None) -> int:
     """Return the earliest time of which meters get fair notice."""
     if (clock := folder.deployment.clock) is None:
@@ -58,13 +75,22 @@ def publish_tariff(
     noticed_s = _soonest_s(folder, database)
     soonest_s = max(noticed_s, last.effective_s)
     latest_s = max(noticed_s + MAX_NOTICE_S, soonest_s)
-    if at_s is None:
+    if (span_s := _table_span_s(tariff)) and span_s[0] > (at_s or latest_s):
+        raise InputError(
+            f"this tariff's table starts at {format_time(span_s[0])}, and it would apply by "
+            f"{format_time(at_s or latest_s)}: the time between would have no price"
+        )
+    if at_s is None and span_s:
+        at_s = max(span_s[0], soonest_s)
+    elif at_s is None:
         at_s = period_around(soonest_s - 1, settings.billing_period, settings.zone)[1]
     elif not soonest_s <= at_s <= latest_s:
         raise InputError(
             f"--at must be from {format_time(soonest_s)} to {format_time(latest_s)}: "
             "a tariff is published in advance, and after the one before it"
         )
-    folder.add_tariff(TariffVersion(last.number + 1, round_up(at_s, settings.interval_s), tariff))
+    at_s = round_up(at_s, settings.interval_s)
+    require_current(tariff, at_s)
+    folder.add_tariff(TariffVersion(last.number + 1, at_s, tariff))
     if aggregator := aggregator_beside(folder):  # A restore of the operator takes it from there.
         copy_tariffs(folder, aggregator)

@@ -27,8 +27,22 @@ class _Finished(Exception):
     pass
 
 
+class _Fleet(Meters):
+    """It outlives its source, so that an aggregator that starts later still hears of the end."""
+
+    def step(self, delivery: Delivery, now_s: float) -> list[Message]:
+        finished = self.finished
+        messages = super().step(delivery, now_s)
+        if self.finished and not finished:
+            log.info(
+                "the source has ended, and all of it is acknowledged; every open window will be "
+                "closed, and the fleet keeps running until it is stopped"
+            )
+        return messages
+
+
 class _LoneMeter(Meters):
-    """Unlike a fleet, which keeps a simulated clock going, it stops when its source has ended."""
+    """Unlike a fleet, it stops when its source has ended."""
 
     def step(self, delivery: Delivery, now_s: float) -> list[Message]:
         if self.finished:
@@ -63,7 +77,7 @@ def run_meters(
 ) -> None:
     def open_meters() -> Meters:
         folder = MeterFolder(path)  # Afresh, since an enrolment rewrites the ticket.
-        return (Meters if folder.ticket.fleet else _LoneMeter)(folder, source(folder), tuning)
+        return (_Fleet if folder.ticket.fleet else _LoneMeter)(folder, source(folder), tuning)
 
     folder = MeterFolder(path)
     folder.existing(folder.ticket_file)

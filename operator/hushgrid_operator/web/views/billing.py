@@ -14,7 +14,7 @@ from hushgrid_operator.web import summaries
 from hushgrid_operator.web.params import After, Moment, Number, Stored, only, page_of, seconds
 from hushgrid_operator.web.views import parts
 from hushgrid_operator.web.views.parts import ROWS, address, quantity, toolbar, view, when
-from hushgrid_protocol.units import format_time
+from hushgrid_protocol.units import counted, format_time
 
 router = parts.new_router()
 
@@ -67,10 +67,7 @@ def period_bills(store: Stored, period: Moment | None = None, after: After = Non
     chosen, name = [t for t in totals if t.period_s == period_s], _period_name(store, period_s)
     incomplete = sum(t.incomplete for t in chosen)
     stats = [
-        *(
-            Stat("Billed", _money(t.amount, t.currency), parts.counted(t.bills, "bill"))
-            for t in chosen
-        ),
+        *(Stat("Billed", _money(t.amount, t.currency), counted(t.bills, "bill")) for t in chosen),
         Stat("Import", quantity(sum(t.import_wh for t in chosen), "Wh")),
         Stat("Export", quantity(sum(t.export_wh for t in chosen), "Wh")),
         Stat("Incomplete", incomplete, "bills with notes", "warn" if incomplete else "good"),

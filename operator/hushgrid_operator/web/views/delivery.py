@@ -23,7 +23,7 @@ from hushgrid_operator.web import summaries
 from hushgrid_operator.web.params import After, Moment, Stored, page_of, seconds, slice_of
 from hushgrid_operator.web.views import parts
 from hushgrid_operator.web.views.parts import ROWS, SpanName, percent, toolbar, view, when
-from hushgrid_protocol.units import format_duration
+from hushgrid_protocol.units import counted, format_duration
 
 router = parts.new_router()
 
@@ -187,7 +187,7 @@ def latency(store: Stored) -> HTMLResponse:
     return view(
         "Latency",
         "From a window's last needed frame to its decrypted total being stored, over the newest "
-        f"{parts.counted(found.windows, 'release')}.",
+        f"{counted(found.windows, 'release')}.",
         Stats(stats),
         Section("Over time", [Figure(traces, layout)]),
         Section("By stage", [Table(["Stage", *names], rows, caption)]),

@@ -12,6 +12,7 @@ from hushgrid_operator.web.params import After, Number, Search, Stored, only, pa
 from hushgrid_operator.web.views import parts
 from hushgrid_operator.web.views.billing import bill_table
 from hushgrid_operator.web.views.parts import ROWS, percent, toolbar, view, when
+from hushgrid_protocol.units import counted
 
 router = parts.new_router()
 
@@ -53,7 +54,7 @@ def _meter(store: Store, number: int, after: str | None) -> HTMLResponse:
     later = [epoch for epoch in windows.epochs(store) if epoch.number > meter.epoch]
     clusters = store.rows(homes.cluster_listing(number).query)
     stats = [
-        Stat("Summed in", parts.group_link(meter.group), parts.counted(group.size, "home")),
+        Stat("Summed in", parts.group_link(meter.group), counted(group.size, "home")),
         Stat("Feeder", meter.feeder or None),
         Stat("Privacy class", group.privacy_class or "default"),
         *(Stat("Cluster", found.cluster, _basis(found)) for found in clusters),

@@ -23,7 +23,7 @@ from hushgrid_operator.web.views import parts
 from hushgrid_operator.web.views.delivery import milliseconds, released_stat, silent_stat
 from hushgrid_operator.web.views.homes import meter_table
 from hushgrid_operator.web.views.parts import ROWS, SpanName, quantity, toolbar, view, when
-from hushgrid_protocol.units import HOUR_S, format_duration
+from hushgrid_protocol.units import HOUR_S, counted, format_duration
 
 router = parts.new_router()
 
@@ -95,8 +95,8 @@ def load(
     ]
     return view(
         "Fleet",
-        f"{epoch.meters:,} meters in {parts.counted(epoch.groups, 'group')}. "
-        f"Sums of at least {parts.counted(store.settings.alpha, 'home')} over "
+        f"{epoch.meters:,} meters in {counted(epoch.groups, 'group')}. "
+        f"Sums of at least {counted(store.settings.alpha, 'home')} over "
         f"{format_duration(epoch.sigma_s)}, up to {when(epoch.newest_s + epoch.sigma_s)}.",
         parts.stalled(store),
         Stats(stats),
@@ -119,7 +119,7 @@ def _group(
     suppressed = int(series.suppressed.sum())
     return view(
         f"Group {group.group}",
-        f"{parts.counted(group.size, 'home')}{where}."
+        f"{counted(group.size, 'home')}{where}."
         + " Before the roster last changed, this number may have meant other homes."
         * (group.epoch > 1),
         Stats(

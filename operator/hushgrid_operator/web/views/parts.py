@@ -111,10 +111,6 @@ def quantity(value: float, unit: str) -> str:
     return f"{scaled:.{digits}f} {('', 'k', 'M', 'G', 'T')[power]}{unit}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def percent(share: float) -> str:
     """Round down, so that only all is 100%."""
     return f"{math.floor(share * 1000 + 1e-9) / 10:g}%"
