@@ -179,7 +179,6 @@ def test_only_a_deployment_of_unused_simulated_meters_is_sent_anything(tmp_path,
     ("target", "load", "cause"),
     [
         ({}, {"rate": float("nan")}, "--rate is nan"),
-        ({}, {"loss": 0.9}, "--loss"),
         ({}, {"rate": 1e7, "duration": "9h"}, "can spare"),
         ({"meters": 39}, {}, "fewer than α"),
         ({"sigma": "20min"}, {}, "not a multiple"),
@@ -190,3 +189,7 @@ def test_only_a_deployment_of_unused_simulated_meters_is_sent_anything(tmp_path,
 def test_an_impossible_test_is_refused_before_any_work(target, load, cause):
     with pytest.raises(InputError, match=cause):
         run(target, progress=pytest.fail, **load)
+
+
+def test_a_loss_above_half_is_refused(hushgrid):
+    assert "--loss" in hushgrid("loadtest", "--loss", 0.9, status=2).stderr
