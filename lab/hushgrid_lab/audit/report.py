@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from markupsafe import Markup
-
 from hushgrid_lab.audit import charts
 from hushgrid_lab.audit.appliances import spoken
 from hushgrid_lab.audit.findings import LEVEL_MEANINGS, listed
@@ -21,7 +19,7 @@ from hushgrid_lab.audit.results import (
     Record,
 )
 from hushgrid_operator.pages import Badge, Block, Bullets, Note, Section, Table, write_page
-from hushgrid_operator.pages.blocks import Tone, captioned
+from hushgrid_operator.pages.blocks import Tone, tag
 from hushgrid_protocol.tables import write_csv
 
 PAGE_FILE = "report.html"
@@ -82,9 +80,9 @@ def _page(audit: Audit) -> list[Block]:
         Section(
             "Verdict",
             [
-                _scores(verdict.cells, verdict.control, "The adversary's best case"),
-                _scores(verdict.cells, verdict.collusion, "With the aggregator's help"),
-                _scores(verdict.cells, verdict.operator, "The operator alone"),
+                *_scores(verdict.cells, verdict.control, "The adversary's best case"),
+                *_scores(verdict.cells, verdict.collusion, "With the aggregator's help"),
+                *_scores(verdict.cells, verdict.operator, "The operator alone"),
                 Note(" ".join(verdict.text), tone),
             ],
         ),
@@ -148,7 +146,7 @@ def _correlations(audit: Audit) -> Table:
     return Table(["Boundary in", "Quality", "Measured", "Paper"], rows, caption)
 
 
-def _scores(cells: Sequence[Cell], found: Boundary, title: str) -> Block:
+def _scores(cells: Sequence[Cell], found: Boundary, title: str) -> list[Block]:
     columns: dict[str, Callable[[Cell], Any]] = {
         "Appliance": lambda c: spoken(c.appliance),
         "Model": lambda c: c.model,
@@ -162,5 +160,5 @@ def _scores(cells: Sequence[Cell], found: Boundary, title: str) -> Block:
         "ρ exposure": lambda c: f"{c.exposure_pearson:+.2f}",
     }
     best = charts.strongest(cell for cell in cells if cell.point == found.point)
-    table = _table(columns, best, "").__html__()
-    return captioned(Markup(table), "The best model for each appliance.", f"{title}: {found.label}")
+    heading = tag("h3", f"{title}: {found.label}")
+    return [heading, _table(columns, best, "The best model for each appliance.")]
