@@ -32,6 +32,14 @@ Loss = Annotated[
         metavar="P", callback=_check_loss, help="Drop, repeat and reorder this share of messages."
     ),
 ]
+SensitivityW = Annotated[int, typer.Option(metavar="W", help="The change in power that ε hides.")]
+Mechanism = Annotated[
+    Literal["laplace", "gaussian", "none"], typer.Option(case_sensitive=False, help="The noise.")
+]
+Trust = Annotated[
+    Literal["local", "distributed"],
+    typer.Option(case_sensitive=False, help="Full noise at each meter, or a share of it."),
+]
 Timezone = Annotated[
     str | None,
     typer.Option(metavar="ZONE", help="Places the homes, and any stamps without an offset."),
@@ -48,17 +56,9 @@ class PrivacyOptions:
         typer.Option(metavar="DURATION", help="σ: the window of a sum. [default: 30min, or τ]"),
     ] = None
     epsilon: Annotated[str, typer.Option(metavar="E", help="ε for one reading.")] = "2"
-    sensitivity_w: Annotated[
-        int, typer.Option(metavar="W", help="The change in power that ε hides.")
-    ] = 1000
-    mechanism: Annotated[
-        Literal["laplace", "gaussian", "none"],
-        typer.Option(case_sensitive=False, help="The noise."),
-    ] = "laplace"
-    trust: Annotated[
-        Literal["local", "distributed"],
-        typer.Option(case_sensitive=False, help="Full noise at each meter, or a share of it."),
-    ] = "local"
+    sensitivity_w: SensitivityW = 1000
+    mechanism: Mechanism = "laplace"
+    trust: Trust = "local"
     allow_weak_privacy: Annotated[
         bool,
         typer.Option("--allow-weak-privacy", help="Accept no noise, or a small α with a short σ."),

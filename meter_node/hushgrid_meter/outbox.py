@@ -26,9 +26,7 @@ SCHEMA = (
         PRIMARY KEY (row, epoch)
     ) WITHOUT ROWID;
     CREATE TABLE terms (epoch INTEGER PRIMARY KEY, terms TEXT NOT NULL);
-    CREATE TABLE dropped (row INTEGER PRIMARY KEY, readings INTEGER NOT NULL)
-    """,
-    """
+    CREATE TABLE dropped (row INTEGER PRIMARY KEY, readings INTEGER NOT NULL);
     CREATE TABLE history (
         row INTEGER, channel INTEGER, first INTEGER, stop INTEGER NOT NULL, value BLOB NOT NULL,
         PRIMARY KEY (row, channel, first)

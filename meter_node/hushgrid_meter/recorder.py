@@ -94,7 +94,8 @@ class Recorder:
 
     def record(self, block: Block, *, last: bool) -> list[Lane]:
         """Store a block from the cursor on, and return the lanes that gained items."""
-        assert block.start_s >= self.position.cursor_s, "a reading would be noised twice"
+        if block.start_s < self.position.cursor_s:
+            raise RuntimeError("a reading would be noised twice")
         tariff = self.versions[0]
         refusals = self._adopt_new_tariffs(block.start_s)
         bills = self._open_and_close_accounts(block.start_s)

@@ -15,7 +15,6 @@ from hushgrid_meter.outbox import Item, Outbox
 from hushgrid_operator.store import exports
 from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.frames import Channel
-from hushgrid_protocol.storage import Database
 from world import HOUR, START, Homes, Party, World, energy_wh
 
 HOURS = 36
@@ -109,12 +108,10 @@ def test_simulate_loses_nothing_to_a_day_without_a_network(hushgrid, tmp_path):
     assert "modelled board" in (tmp_path / "report.html").read_text()
 
 
-def test_an_outbox_of_the_first_format_opens_whole_and_its_history_is_bounded(
-    tmp_path, monkeypatch
-):
+def test_an_outbox_opens_whole_again_and_its_history_is_bounded(tmp_path, monkeypatch):
     path, lane = tmp_path / "outbox.sqlite", (0, Channel.LOAD)
-    with closing(Database(path, outbox.SCHEMA[:1])) as old:
-        Outbox.add(old, [Item(*lane, 0, 9, np.arange(9))])
+    with closing(Outbox(path)) as old:
+        old.add([Item(*lane, 0, 9, np.arange(9))])
     monkeypatch.setattr(outbox, "HISTORY_FRAMES", 3)
     with closing(Outbox(path)) as new:
         for before in range(1, 8):

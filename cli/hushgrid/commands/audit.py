@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from hushgrid.command import print_json
-from hushgrid.options import Json, Out, Seed, Timezone
+from hushgrid.options import Json, Mechanism, Out, Seed, SensitivityW, Timezone, Trust
 from hushgrid_protocol.errors import InputError
 from hushgrid_protocol.units import MINUTE_S, parse_duration_s
 
@@ -40,17 +40,9 @@ class SweepOptions:
     interval: Annotated[
         str, typer.Option(metavar="DURATION", help="τ: how often a meter adds noise.")
     ] = "15min"
-    sensitivity_w: Annotated[
-        int, typer.Option(metavar="W", help="The change in power that ε hides.")
-    ] = 1000
-    mechanism: Annotated[
-        Literal["laplace", "gaussian", "none"],
-        typer.Option(case_sensitive=False, help="The noise."),
-    ] = "laplace"
-    trust: Annotated[
-        Literal["local", "distributed"],
-        typer.Option(case_sensitive=False, help="Full noise at each meter, or a share of it."),
-    ] = "local"
+    sensitivity_w: SensitivityW = 1000
+    mechanism: Mechanism = "laplace"
+    trust: Trust = "local"
 
     def sweep(self) -> "Sweep":
         from hushgrid.options import PrivacyOptions
