@@ -5,7 +5,6 @@ import functools
 import inspect
 import json
 import signal
-import tomllib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,8 +13,6 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from hushgrid_protocol.errors import InputError
-
-MAX_CONFIG_BYTES = 1 << 20
 
 
 def print_json(result: Any) -> None:
@@ -47,12 +44,9 @@ def _read_config(context: typer.Context, path: Path | None) -> None:
     """Make a TOML file's values the defaults. One file can serve several commands."""
     if path is None:
         return
-    if path.stat().st_size > MAX_CONFIG_BYTES:
-        raise InputError(f"{path} is larger than 1 MiB, so it is not a settings file")
-    try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
+    from hushgrid_protocol.settings_files import read_settings_file
+
+    values = read_settings_file(path)
     known = dict(_options(context.find_root().command))
     own = dict(_options(context.command))
     defaults = {}

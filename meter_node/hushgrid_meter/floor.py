@@ -1,16 +1,16 @@
 """The privacy floor: a meter's own limits, which nothing sent to it can lower."""
 
-import tomllib
 from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hushgrid_meter.registers import BillingFloor
-from hushgrid_protocol.errors import InputError, explain
+from hushgrid_protocol.errors import explain
 from hushgrid_protocol.mechanism import Noise
 from hushgrid_protocol.profile import Share
 from hushgrid_protocol.settings import Settings, privacy_level
+from hushgrid_protocol.settings_files import read_settings_file
 from hushgrid_protocol.terms import Terms
 from hushgrid_protocol.units import MINUTE_S, format_duration
 
@@ -32,10 +32,7 @@ class PrivacyFloor(BaseModel):
     def read(cls, path: Path) -> Self:
         """Read a floor file. A meter without one has the default floor."""
         try:
-            text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
-            return cls.model_validate(tomllib.loads(text))
-        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-            raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
+            return cls.model_validate(read_settings_file(path) if path.exists() else {})
         except ValidationError as error:
             raise explain(error, str(path)) from None
 

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from hushgrid_operator import records
 from hushgrid_operator.billing import Account, UnknownTariff, make_bill
+from hushgrid_operator.billing.bill import REFUSALS
 from hushgrid_operator.folder import OperatorFolder
 from hushgrid_protocol.bulletins import Forwarded, Release
 from hushgrid_protocol.errors import InvalidMessage, Reason
@@ -17,12 +18,12 @@ from hushgrid_protocol.packing import unpack_load, unpack_report
 from hushgrid_protocol.paillier import PrivateKey
 from hushgrid_protocol.profile import decode_label, decode_profile
 from hushgrid_protocol.roster import Epoch
-from hushgrid_protocol.tariffs import RefusalReason, TariffVersion
+from hushgrid_protocol.settings import PLAUSIBLE_W
+from hushgrid_protocol.tariffs import TariffVersion
 from hushgrid_protocol.units import HOUR_S
 
 log = logging.getLogger(__name__)
 
-PLAUSIBLE_W = 1_000_000  # Real data has spikes of nearly half this.
 _PLAUSIBLE_NOISE_SDS = 40  # One Laplace draw passes this with probability 10⁻²⁴.
 
 
@@ -143,9 +144,8 @@ class Decryptor:
             case Channel.LABEL:
                 return [records.Label(*origin, *decode_label(slots))]
             case Channel.REFUSAL:
-                reasons = {reason.value: reason.text for reason in RefusalReason}
                 return [
-                    records.Refusal(*origin, version, reasons.get(code, "an unknown reason"))
+                    records.Refusal(*origin, version, REFUSALS.get(code, "an unknown reason"))
                     for version, code in zip(slots[::2], slots[1::2], strict=False)
                     if version in tariffs
                 ]

@@ -1,18 +1,16 @@
 """Privacy classes after Zhan et al.: published centres, and the noise recommended for each."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from hushgrid_protocol.errors import InputError, explain
+from hushgrid_protocol.errors import explain
 from hushgrid_protocol.mechanism import Noise
-from hushgrid_protocol.tables import read_limited
+from hushgrid_protocol.settings_files import read_settings_file
 
 CLASS_EPSILON = 2  # What one choice of class costs, whatever the home did.
 MAX_CLASSES = 16
-MAX_FILE_BYTES = 1 << 20
 
 FACTORS = (
     "mean_w",
@@ -65,10 +63,7 @@ class Classes(BaseModel):
 
 def load_classes(path: Path) -> Classes:
     """Read a file that `hushgrid classes` wrote, and that someone may have edited since."""
-    data = read_limited(path, MAX_FILE_BYTES)
     try:
-        return Classes.model_validate(tomllib.loads(data.decode("utf-8-sig")))
+        return Classes.model_validate(read_settings_file(path))
     except ValidationError as error:
         raise explain(error, f"{path} is not a file from `hushgrid classes`") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}") from None

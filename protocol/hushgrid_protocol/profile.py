@@ -16,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from hushgrid_protocol.errors import InvalidMessage, Reason
 from hushgrid_protocol.mechanism import Noise
+from hushgrid_protocol.settings import PLAUSIBLE_W
 from hushgrid_protocol.tariffs.lookup import utc_offsets_s
 from hushgrid_protocol.units import DAY_S, HOUR_S, MINUTE_S, round_up
 
@@ -24,7 +25,6 @@ Share = Literal["profile", "label", "none"]
 MAX_SLOTS = 48
 MAX_SLOT_VALUE = 2**39 - 1
 MAX_CENTRES = 64
-MAX_POWER_W = 10**6
 
 # No label is more than e⁸ times as likely as another, so each has a probability of at least
 # e⁻⁸ / 64, and one label costs no more than this whatever the home did.
@@ -62,7 +62,7 @@ def decode_profile(slots: Sequence[int], interval_s: int, noise: Noise) -> Profi
     covered_s, *sums_wh = slots
     # Evening out a slot that holds a single reading multiplies its noise too.
     noise_wh = math.ceil(100 * noise.laplace_scale_wh(interval_s)) * max(1, covered_s // interval_s)
-    if max(map(abs, sums_wh)) > min(MAX_POWER_W * covered_s // HOUR_S + noise_wh, MAX_SLOT_VALUE):
+    if max(map(abs, sums_wh)) > min(PLAUSIBLE_W * covered_s // HOUR_S + noise_wh, MAX_SLOT_VALUE):
         raise InvalidMessage(Reason.MALFORMED)
     return Profile(covered_s / slot_width_s(interval_s), np.array(sums_wh, np.int64))
 

@@ -15,6 +15,7 @@ from hushgrid_protocol.units import DAY_S, HOUR_S, MINUTE_S, find_zone, format_d
 
 KEY_BITS = (2048, 3072, 4096)
 MAX_ALPHA = 10_000
+PLAUSIBLE_W = 10**6  # The most that is believed of one meter. Real data has spikes near half.
 MAX_SIGMA_S = 7 * DAY_S
 MAX_READINGS_IN_WINDOW = 65_535
 MAX_NOISE_SCALE_WH = 10**8  # Leaves a thousand scales of headroom in a 40-bit slot.

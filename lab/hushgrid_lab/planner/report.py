@@ -10,7 +10,7 @@ from hushgrid_operator.pages import Block, Bullets, Code, Figure, Note, Section,
 from hushgrid_protocol.grouping import split_evenly
 from hushgrid_protocol.settings import Settings
 from hushgrid_protocol.tables import write_csv
-from hushgrid_protocol.units import format_duration
+from hushgrid_protocol.units import counted, format_duration
 
 SETTINGS_FILE = "settings.toml"
 PAGE_FILE = "plan.html"
@@ -43,7 +43,7 @@ def describe(plan: Plan) -> list[str]:
     """Return the verdict, then the facts behind it."""
     fleet, settings, found = plan.fleet, plan.settings, plan.accuracy
     kind = "synthetic home" if fleet.synthetic else "home"
-    homes = f"{_some(fleet.meters, kind)} of {fleet.mean_w:,.0f} W mean"
+    homes = f"{counted(fleet.meters, kind)} of {fleet.mean_w:,.0f} W mean"
     target = f"an error of {100 * plan.targets.max_error:g}% and the privacy target for {homes}"
     lines = [f"These settings meet {target}." if plan.feasible else f"Nothing meets both {target}."]
     if settings is None or found is None:
@@ -54,7 +54,7 @@ def describe(plan: Plan) -> list[str]:
         f"{'' if plan.feasible else 'Closest: '}α = {settings.alpha}, "
         f"σ = {format_duration(settings.sigma_s)}, τ = {format_duration(settings.interval_s)}; "
         f"{settings.noise}.",
-        f"{_some(len(sizes), 'group')} of {each}. A sum needs α of its group's homes.",
+        f"{counted(len(sizes), 'group')} of {each}. A sum needs α of its group's homes.",
         f"Expected error: {_percent(found.error)}, from {_percent(found.raw_error)} as decrypted.",
     ]
     if len(weeks := found.weekly_errors) > 1:
@@ -96,10 +96,6 @@ def write_plan(plan: Plan, folder: Path) -> None:
         blocks += [Section(t.title, [Table(t.columns, t.rows, t.caption)]) for t in tables(entries)]
         blocks += map(Note, entries["notes"])
     write_page(folder / PAGE_FILE, "Choosing α, σ and ε", blocks)
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _percent(share: float) -> str:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from hushgrid_operator.billing.charges import Charge, Kind, itemise
 from hushgrid_protocol.errors import InvalidMessage, Reason
 from hushgrid_protocol.periods import local_date, period_around
-from hushgrid_protocol.settings import Settings
+from hushgrid_protocol.settings import PLAUSIBLE_W, Settings
 from hushgrid_protocol.tariffs import RefusalReason, TariffVersion
 from hushgrid_protocol.tariffs.model import MAX_INSTANT_S
 from hushgrid_protocol.tariffs.money import (
@@ -28,11 +28,10 @@ from hushgrid_protocol.tariffs.statement import (
 )
 from hushgrid_protocol.units import DAY_S, HOUR_S, format_duration, format_time, round_up
 
-_MAX_POWER_W = 10**6
 _MAX_CARRY_S = 20 * 366 * DAY_S
 _LINE_DIGITS = 6
 _UNITS = {"standing": "day", "fixed": "month", "minimum": None, "tax": "%"}
-_REFUSALS = {reason.value: reason.text for reason in RefusalReason}
+REFUSALS = {reason.value: reason.text for reason in RefusalReason}
 _period_around = lru_cache(maxsize=4096)(period_around)
 
 
@@ -107,7 +106,7 @@ def _plausible(register: Register, tariffs: Mapping[int, TariffVersion], terms: 
         and 0 < covered_s <= _MAX_CARRY_S
         and min(import_wh, export_wh) >= 0
         and (credit >= 0 if band >= 0 else abs(credit) <= most_minor)
-        and max(import_wh, export_wh) * HOUR_S <= _MAX_POWER_W * covered_s
+        and max(import_wh, export_wh) * HOUR_S <= PLAUSIBLE_W * covered_s
         and abs(cost_minor) <= most_minor
     )
 
@@ -128,7 +127,7 @@ def _check(s: Statement, tariffs: Mapping[int, TariffVersion], settings: Setting
         and max(carries_s) <= _MAX_CARRY_S
         and changes_s == sorted(changes_s)
         and (versions <= tariffs.keys() if s.fixed else s.version == NO_VERSION)
-        and (s.refused == NO_VERSION or s.refusal in _REFUSALS)
+        and (s.refused == NO_VERSION or s.refusal in REFUSALS)
         and all(s.start_s <= start < end <= s.end_s + DAY_S for start, end in s.gaps)
         and len({register[:2] for register in s.registers}) == len(s.registers)
         and all(_plausible(register, tariffs, s.version) for register in s.registers)
@@ -176,7 +175,7 @@ def _notes(s: Statement, missing_s: int, overrun_s: int, unseen: list[int]) -> I
             named.append(f"{format_duration(rest_s)} later")
         yield f"No price for {', '.join(named)}: that energy has not been charged."
     if s.refused != NO_VERSION:
-        yield f"The meter refused tariff version {s.refused}: {_REFUSALS[s.refusal]}."
+        yield f"The meter refused tariff version {s.refused}: {REFUSALS[s.refusal]}."
     if unseen:
         yield f"The meter had not received tariff version {min(unseen)}."
     if s.credit_wh:
