@@ -25,6 +25,7 @@ class Epochs:
         self._store = store
         self._threads = threads
         self._accounts: dict[int, Account] = {}
+        self._vacated_s: dict[str, int] = {}  # When each name that is not in use was revoked.
 
     def _load(self, number: int) -> Decryptor:
         epoch = Epoch(self._folder.epoch_file(number))
@@ -44,16 +45,21 @@ class Epochs:
 
     def _note_departures(self, before: Epoch, after: Epoch) -> None:
         """Note when revoked meters' accounts end, and which new meters take over their names."""
-        gone = np.flatnonzero(~np.isin(before.numbers, after.numbers)).tolist()
-        if not gone:
-            return
-        at_s, names = after.terms.start_s, before.names()
-        for number in before.numbers[gone].tolist():
+        at_s = after.terms.start_s
+        for number, name in _not_in(before, after):
             self._accounts[number] = self._accounts.get(number, Account())._replace(ends_s=at_s)
-        vacated = {names[position] for position in gone}
-        for number, name in zip(after.numbers.tolist(), after.names(), strict=True):
-            if name in vacated:
-                self._accounts[number] = Account(took_over_s=at_s)
+            self._vacated_s[name] = at_s
+        if self._vacated_s:
+            for number, name in _not_in(after, before):
+                if name in self._vacated_s:
+                    self._accounts[number] = Account(took_over_s=self._vacated_s.pop(name))
+
+
+def _not_in(epoch: Epoch, other: Epoch) -> list[tuple[int, str]]:
+    """Return the number and name of each meter that the other epoch lacks."""
+    positions = np.flatnonzero(~np.isin(epoch.numbers, other.numbers)).tolist()
+    names = epoch.names() if positions else []
+    return [(epoch.numbers.item(position), names[position]) for position in positions]
 
 
 def _members(epoch: Epoch) -> Iterator[records.Member]:

@@ -55,11 +55,14 @@ def test_swap_after_another_change_bills_each_hour_once(tmp_path):
         assert sum(r[3] for r in bills(world, "m2")) == want
 
 
-def test_swap_charges_each_day_once(tmp_path):
+@pytest.mark.parametrize("revoked_first", [False, True])
+def test_swap_charges_each_day_once(tmp_path, revoked_first):
     end_s = START + 33 * HOUR
     with World(tmp_path, end_s=end_s) as world:
         hours(world, START + 19 * HOUR)
         with world.provisioning():
+            if revoked_first:
+                revoke(world.site, ["m2"])
             enroll(world.site, [Candidate("m2")], replace=True)
         hours(world, end_s + HOUR)
         days = {}

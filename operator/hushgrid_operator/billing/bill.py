@@ -36,7 +36,7 @@ _period_around = lru_cache(maxsize=4096)(period_around)
 
 
 class Account(NamedTuple):
-    """When the roster says that a meter replaced another of its name, and when it was revoked."""
+    """When the last meter of this one's name was revoked, and when this one was."""
 
     took_over_s: int | None = None
     ends_s: int | None = None
